@@ -1,0 +1,24 @@
+/* What each algorithm tells the meter. Judging is the same for all of them, in meter.c. */
+#pragma once
+
+#include "rate/meter.h"
+
+struct algorithm_steps {
+    /* Reads a record, which may be empty, and moves it on to the meter's moment. */
+    void (*open)(struct meter *meter, const struct record *record);
+    int64_t (*used)(const struct meter *meter);
+    /* How long until no more than `level` is used. More than that is used now. */
+    int64_t (*time_until)(const struct meter *meter, int64_t level);
+    int64_t (*charge)(struct meter *meter, int64_t cost);
+    void (*give_back)(struct meter *meter, int64_t receipt, int64_t cost);
+    void (*save)(const struct meter *meter, struct record *record);
+};
+
+extern const struct algorithm_steps log_steps;
+extern const struct algorithm_steps window_steps; /* fixed window and sliding counter */
+extern const struct algorithm_steps bucket_steps; /* token bucket and leaky bucket */
+
+/* How many requests of cost 1 an empty leaky bucket takes at once. */
+int64_t leaky_capacity(const struct rate *rate);
+/* How long until all that is in a leaky bucket has drained. */
+int64_t leaky_delay(const struct meter *meter);

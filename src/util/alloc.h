@@ -1,0 +1,38 @@
+/* Memory. Nothing here returns NULL: a worker that is out of memory stops, and is restarted. */
+#pragma once
+
+#include <stddef.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+void *alloc_zeroed(size_t count, size_t size);
+void *alloc_resize(void *memory, size_t count, size_t size);
+char *alloc_string(const char *string);
+
+/* Memory that is freed all at once, with the request or the config that owns it. */
+struct arena {
+    char *next;
+    size_t left;
+    struct arena_block *blocks;
+};
+
+/* Zeroed, and aligned for any type. */
+void *arena_alloc(struct arena *arena, size_t size);
+/* A copy of `size` bytes with a NUL after them. */
+char *arena_copy(struct arena *arena, const char *bytes, size_t size);
+char *arena_string(struct arena *arena, const char *string);
+char *arena_printf(struct arena *arena, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+/* Returns `items`, or a copy of it, with room for one more. */
+void *arena_grow(struct arena *arena, void *items, size_t count, size_t item_size);
+void arena_free(struct arena *arena);
+
+/* Adds a zeroed item to a struct with the members `items` and `count`, and points to it. */
+#define ARENA_APPEND(arena, list)                                                                  \
+    ((list)->items = arena_grow(arena, (list)->items, (list)->count, sizeof(*(list)->items)),      \
+     &(list)->items[(list)->count++])
+
+struct strings {
+    const char **items;
+    size_t count;
+};

@@ -1,0 +1,25 @@
+/* The clocks. Every time and duration in the program is in milliseconds, unless its name says. */
+#pragma once
+
+#include <stdint.h>
+#include <time.h>
+
+#define SECOND INT64_C(1000)
+#define MINUTE (60 * SECOND)
+#define HOUR   (60 * MINUTE)
+#define DAY    (24 * HOUR)
+#define WEEK   (7 * DAY)
+
+/* Since boot, suspension included. Nobody can set it. */
+int64_t clock_boot(void);
+int64_t clock_boot_us(void);
+/* Since the Unix epoch. It may be set to anything at any time. */
+int64_t clock_wall(void);
+/* What `clock` will read after `duration`, for the timed waits of POSIX. */
+struct timespec clock_deadline(clockid_t clock, int64_t duration);
+void clock_sleep(int64_t duration);
+
+enum { BOOT_ID_SIZE = 37 };
+
+/* Tells one run of the boot clock from the next. */
+void clock_boot_id(char id[BOOT_ID_SIZE]);

@@ -1,0 +1,78 @@
+#include "util/file.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "util/number.h"
+
+bool file_read(const char *path, size_t limit, struct text *content)
+{
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return false;
+    char buffer[8192];
+    ssize_t size = 0;
+    while (content->size <= limit && (size = read(fd, buffer, sizeof buffer)) > 0)
+        text_add(content, buffer, (size_t)size);
+    const int error = size < 0 ? errno : EFBIG;
+    close(fd);
+    errno = error;
+    return size == 0;
+}
+
+bool file_write_all(int fd, const void *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        const ssize_t written = write(fd, (const char *)bytes + done, size - done);
+        if (written < 0 && errno != EINTR)
+            return false;
+        done += written > 0 ? (size_t)written : 0;
+    }
+    return true;
+}
+
+uint64_t file_identity_of(const struct stat *status)
+{
+    return hash_pair(status->st_dev, status->st_ino);
+}
+
+uint64_t file_identity(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? file_identity_of(&status) : 0;
+}
+
+/* `path` starts with a slash, so what is written never overtakes what is read. */
+void path_normalize(char *path)
+{
+    size_t size = 0;
+    const char *segment = path;
+    while (*(segment += strspn(segment, "/")) != '\0') {
+        const size_t length = strcspn(segment, "/");
+        if (length == 2 && segment[0] == '.' && segment[1] == '.') {
+            while (size > 0 && path[--size] != '/') {
+            }
+        } else if (length != 1 || segment[0] != '.') {
+            path[size++] = '/';
+            memmove(path + size, segment, length);
+            size += length;
+        }
+        segment += length;
+    }
+    path[size > 0 ? size : 1] = '\0';
+}
+
+char *path_resolve(struct arena *arena, const char *folder, const char *path)
+{
+    char *resolved = arena_printf(arena, "/%s/%s", path[0] == '/' ? "" : folder, path);
+    path_normalize(resolved);
+    return resolved;
+}
+
+char *path_folder(struct arena *arena, const char *path)
+{
+    return arena_string(arena, dirname(arena_string(arena, path)));
+}

@@ -1,0 +1,24 @@
+/* Whole files, and their names. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/stat.h>
+
+#include "util/alloc.h"
+#include "util/text.h"
+
+/* Appends a file to `content`. False sets errno: EFBIG past `limit` bytes. */
+bool file_read(const char *path, size_t limit, struct text *content);
+/* False sets errno. */
+bool file_write_all(int fd, const void *bytes, size_t size);
+/* Differs once another file has taken the name. 0 if there is none. */
+uint64_t file_identity(const char *path);
+uint64_t file_identity_of(const struct stat *status);
+
+/* Resolves "//", "." and ".." in place, without asking the file system. Drops a final slash. */
+void path_normalize(char *path);
+/* `path` if it is absolute, else `path` under `folder`; normalized. */
+char *path_resolve(struct arena *arena, const char *folder, const char *path);
+char *path_folder(struct arena *arena, const char *path);

@@ -1,0 +1,73 @@
+#include "util/log.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "util/text.h"
+
+enum { HELD_MAX = 16 * 1024 };
+
+static _Thread_local const struct log_sink *attached;
+
+static struct {
+    bool enabled;
+    atomic_bool any;
+    pthread_mutex_t lock;
+    struct text lines;
+} held = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static void hold(const char *bytes, size_t size)
+{
+    pthread_mutex_lock(&held.lock);
+    if (held.lines.size < HELD_MAX)
+        text_add(&held.lines, bytes, size);
+    held.any = true;
+    pthread_mutex_unlock(&held.lock);
+}
+
+void log_raw(const char *bytes, size_t size)
+{
+    if (attached != NULL)
+        attached->write(attached->context, bytes, size);
+    else if (held.enabled)
+        hold(bytes, size);
+    else
+        fwrite(bytes, 1, size, stderr);
+}
+
+void log_line(const char *format, ...)
+{
+    struct text message = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&message, format, arguments);
+    va_end(arguments);
+
+    struct text line = {0};
+    text_put(&line, "fcgilimit: ");
+    text_printable(&line, message.bytes, "");
+    text_put(&line, "\n");
+    log_raw(line.bytes, line.size);
+    text_free(&line);
+    text_free(&message);
+}
+
+void log_attach(const struct log_sink *sink)
+{
+    attached = sink;
+    if (sink == NULL || !held.any)
+        return;
+    pthread_mutex_lock(&held.lock);
+    struct text lines = held.lines;
+    held.lines = (struct text){0};
+    held.any = false;
+    pthread_mutex_unlock(&held.lock);
+    log_raw(text_string(&lines), lines.size);
+    text_free(&lines);
+}
+
+void log_hold_for_requests(void)
+{
+    held.enabled = true;
+}

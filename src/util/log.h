@@ -1,0 +1,21 @@
+/*
+ * The error log. A thread that is serving a request logs through that request, which is how a
+ * line reaches the web server's own log. Any other thread logs to standard error.
+ */
+#pragma once
+
+#include <stddef.h>
+
+struct log_sink {
+    void (*write)(void *context, const char *bytes, size_t size);
+    void *context;
+};
+
+/* Writes "fcgilimit: " and one line, in which control characters are escaped. */
+void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Writes an app's own error output as it is. */
+void log_raw(const char *bytes, size_t size);
+/* Sends this thread's lines to `sink`, or with NULL to standard error again. */
+void log_attach(const struct log_sink *sink);
+/* Where standard error leads nowhere, keeps its lines for the next request to deliver. */
+void log_hold_for_requests(void);

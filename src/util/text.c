@@ -1,0 +1,199 @@
+#include "util/text.h"
+
+#include <ctype.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "util/clock.h"
+
+static void reserve(struct text *text, size_t extra)
+{
+    if (text->bytes != NULL && text->size + extra < text->room)
+        return;
+    text->room = 2 * (text->size + extra) + 256;
+    text->bytes = alloc_resize(text->bytes, text->room, 1);
+}
+
+void text_add(struct text *text, const char *bytes, size_t size)
+{
+    reserve(text, size);
+    memcpy(text->bytes + text->size, bytes, size);
+    text->size += size;
+    text->bytes[text->size] = '\0';
+}
+
+void text_put(struct text *text, const char *string)
+{
+    text_add(text, string, strlen(string));
+}
+
+void text_number(struct text *text, int64_t number)
+{
+    text_printf(text, "%" PRId64, number);
+}
+
+void text_vprintf(struct text *text, const char *format, va_list arguments)
+{
+    for (size_t needed = 0;;) {
+        reserve(text, needed);
+        const size_t room = text->room - text->size;
+        va_list copy;
+        va_copy(copy, arguments);
+        const int size = vsnprintf(text->bytes + text->size, room, format, copy);
+        va_end(copy);
+        needed = size > 0 ? (size_t)size : 0;
+        if (needed < room) {
+            text->size += needed;
+            return;
+        }
+    }
+}
+
+void text_printf(struct text *text, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(text, format, arguments);
+    va_end(arguments);
+}
+
+const char *text_string(const struct text *text)
+{
+    return text->bytes != NULL ? text->bytes : "";
+}
+
+void text_clear(struct text *text)
+{
+    text->size = 0;
+    text_add(text, "", 0);
+}
+
+void text_free(struct text *text)
+{
+    free(text->bytes);
+    *text = (struct text){0};
+}
+
+char *text_keep(struct text *text, struct arena *arena)
+{
+    char *copy = arena_copy(arena, text_string(text), text->size);
+    text_free(text);
+    return copy;
+}
+
+/* The length of the character at `string`; 0 for a control or for what is not UTF-8. */
+static size_t printable_length(const char *string)
+{
+    static const uint32_t lowest[] = {0, 0, 0xa0, 0x800, 0x10000};
+    const uint8_t *bytes = (const uint8_t *)string;
+    if (bytes[0] < 0xc0 || bytes[0] > 0xf4)
+        return bytes[0] >= 0x20 && bytes[0] < 0x7f;
+    const size_t length = 2 + (size_t)(bytes[0] >= 0xe0) + (size_t)(bytes[0] >= 0xf0);
+    uint32_t code = bytes[0] & (0x7fU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if ((bytes[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (bytes[i] & 0x3fU);
+    }
+    const bool surrogate = code >= 0xd800 && code <= 0xdfff;
+    const bool moves_text =
+        (code >= 0x2028 && code <= 0x202e) || (code >= 0x2066 && code <= 0x2069);
+    return code < lowest[length] || code > 0x10ffff || surrogate || moves_text ? 0 : length;
+}
+
+/* Copies `string`, handing `escape` each byte that is in `special` or is not printable. */
+static void add_escaped(struct text *text, const char *string, const char *special,
+                        void (*escape)(struct text *, unsigned))
+{
+    const char *plain = string;
+    while (*string != '\0') {
+        const size_t length = printable_length(string);
+        if (length > 0 && strchr(special, *string) == NULL) {
+            string += length;
+            continue;
+        }
+        text_add(text, plain, (size_t)(string - plain));
+        escape(text, (uint8_t)*string);
+        plain = ++string;
+    }
+    text_add(text, plain, (size_t)(string - plain));
+}
+
+static void escape_json(struct text *text, unsigned byte)
+{
+    text_printf(text, "\\u%04x", byte < 0x80 ? byte : 0xfffd);
+}
+
+static void escape_html(struct text *text, unsigned byte)
+{
+    text_printf(text, "&#%u;", byte >= 0x20 && byte < 0x7f ? byte : 0xfffd);
+}
+
+static void escape_percent(struct text *text, unsigned byte)
+{
+    text_printf(text, "%%%02X", byte);
+}
+
+void text_json(struct text *text, const char *string)
+{
+    add_escaped(text, string, "\"\\", escape_json);
+}
+
+void text_html(struct text *text, const char *string)
+{
+    add_escaped(text, string, "<>&\"'", escape_html);
+}
+
+void text_printable(struct text *text, const char *string, const char *also)
+{
+    add_escaped(text, string, also, escape_percent);
+}
+
+void text_duration(struct text *text, int64_t duration)
+{
+    static const struct {
+        int64_t length;
+        const char *name;
+    } units[] = {{WEEK, "week"},     {DAY, "day"},       {HOUR, "hour"},
+                 {MINUTE, "minute"}, {SECOND, "second"}, {1, "millisecond"}};
+    size_t unit = 0;
+    while (duration % units[unit].length != 0 || (duration == 0 && units[unit].length > SECOND))
+        unit++;
+    const int64_t count = duration / units[unit].length;
+    text_printf(text, "%" PRId64 " %s%s", count, units[unit].name, count == 1 ? "" : "s");
+}
+
+void text_grouped(struct text *text, int64_t number)
+{
+    char digits[24];
+    const int count = snprintf(digits, sizeof digits, "%" PRId64, number);
+    for (int i = 0; i < count; i++) {
+        if (i > 0 && (count - i) % 3 == 0 && digits[i - 1] != '-')
+            text_put(text, ",");
+        text_add(text, &digits[i], 1);
+    }
+}
+
+char *string_trim(char *string)
+{
+    while (isspace((unsigned char)*string))
+        string++;
+    size_t size = strlen(string);
+    while (size > 0 && isspace((unsigned char)string[size - 1]))
+        string[--size] = '\0';
+    return string;
+}
+
+const char *string_after(const char *string, const char *prefix)
+{
+    const size_t size = strlen(prefix);
+    return strncasecmp(string, prefix, size) == 0 ? string + size : NULL;
+}
+
+bool string_is(const char *string, const char *other)
+{
+    return strcasecmp(string, other) == 0;
+}

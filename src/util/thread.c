@@ -1,0 +1,32 @@
+#include "util/thread.h"
+
+#include <errno.h>
+#include <signal.h>
+
+#include "util/clock.h"
+
+/* Room for the relay's buffers and for SQLite. Only what is touched becomes resident. */
+enum { STACK_SIZE = 512 * 1024 };
+
+bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    sigset_t all;
+    sigfillset(&all);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    pthread_attr_setsigmask_np(&attributes, &all);
+    errno = pthread_create(thread, &attributes, run, argument);
+    pthread_attr_destroy(&attributes);
+    return errno == 0;
+}
+
+bool thread_wait(sem_t *semaphore, int64_t patience)
+{
+    const struct timespec deadline = clock_deadline(CLOCK_MONOTONIC, patience);
+    while (sem_clockwait(semaphore, CLOCK_MONOTONIC, &deadline) != 0) {
+        if (errno != EINTR)
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,12 @@
+/* Threads, and waiting for them by a clock that nobody can set. */
+#pragma once
+
+#include <pthread.h>
+#include <semaphore.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+/* Starts a thread with a small stack and every signal blocked. False if the system refuses. */
+bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
+/* Takes `semaphore`; false if `patience` ran out first. */
+bool thread_wait(sem_t *semaphore, int64_t patience);
