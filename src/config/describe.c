@@ -1,0 +1,112 @@
+#include "config/describe.h"
+
+#include <string.h>
+
+#include "util/clock.h"
+#include "util/number.h"
+
+const char *describe_number(struct arena *arena, int64_t number)
+{
+    struct text text = {0};
+    text_grouped(&text, number);
+    return text_keep(&text, arena);
+}
+
+const char *describe_duration(struct arena *arena, int64_t duration)
+{
+    struct text text = {0};
+    text_duration(&text, duration);
+    return text_keep(&text, arena);
+}
+
+const char *describe_wait(struct arena *arena, int64_t wait)
+{
+    static const int64_t units[] = {DAY, HOUR, MINUTE, SECOND};
+    size_t unit = 0;
+    while (units[unit] > SECOND && wait < 3 * units[unit])
+        unit++;
+    return describe_duration(arena, divide_up(wait, units[unit]) * units[unit]);
+}
+
+static const char *describe_size(struct arena *arena, int64_t bytes)
+{
+    static const char *const decimal[] = {"bytes", "kB", "MB", "GB", "TB"};
+    static const char *const binary[] = {"bytes", "KiB", "MiB", "GiB", "TiB"};
+    const int64_t step = bytes % 1000 == 0 ? 1000 : 1024;
+    size_t power = 0;
+    for (; power + 1 < COUNT_OF(decimal) && bytes > 0 && bytes % step == 0; power++)
+        bytes /= step;
+    return arena_printf(arena, "%s %s", describe_number(arena, bytes),
+                        step == 1000 ? decimal[power] : binary[power]);
+}
+
+const char *describe_amount(struct arena *arena, int64_t amount, enum unit unit)
+{
+    if (unit == UNIT_BYTES)
+        return describe_size(arena, amount);
+    const char *const words[] = {
+        [UNIT_REQUESTS] = amount == 1 ? "request" : "requests",
+        [UNIT_CPU_MS] = "ms of CPU time",
+        [UNIT_TIME_MS] = "ms of running time",
+        [UNIT_REPORTED] = amount == 1 ? "unit" : "units",
+    };
+    struct text text = {0};
+    text_grouped(&text, amount);
+    text_put(&text, " ");
+    text_put(&text, words[unit]);
+    return text_keep(&text, arena);
+}
+
+const char *describe_rate(struct arena *arena, const struct rate *rate, enum unit unit)
+{
+    if (rate->amount == RATE_UNLIMITED)
+        return "no rate limit";
+    if (rate->amount == 0)
+        return "no requests";
+    const char *window = rate->monthly ? "calendar month" : describe_duration(arena, rate->window);
+    const char *single = string_after(window, "1 ");
+    return arena_printf(arena, "%s per %s", describe_amount(arena, rate->amount, unit),
+                        single != NULL ? single : window);
+}
+
+const char *describe_rate_fully(struct arena *arena, const struct rate *rate, enum unit unit)
+{
+    const char *words = describe_rate(arena, rate, unit);
+    if (rate->amount > 0 && rate->algorithm == TOKEN_BUCKET)
+        return arena_printf(arena, "%s in bursts of up to %s", words,
+                            describe_number(arena, rate->burst));
+    if (rate->amount > 0 && rate->algorithm == LEAKY_BUCKET)
+        return arena_printf(arena, "%s with up to %s waiting up to %s", words,
+                            describe_number(arena, rate->queue),
+                            describe_duration(arena, rate->wait));
+    return words;
+}
+
+const char *describe_limit(struct arena *arena, const struct limit *limit)
+{
+    const struct rate *rate = &limit->allowances.items[0].rate;
+    struct text text = {0};
+    if (rate->amount != RATE_UNLIMITED || limit->concurrent == 0)
+        text_put(&text, describe_rate_fully(arena, rate, limit->unit));
+    if (limit->concurrent > 0)
+        text_printf(&text, "%s%d running at once", text.size > 0 ? " and " : "",
+                    (int)limit->concurrent);
+    if (limit_counts_per(limit, PER_ALL))
+        text_put(&text, ", for everyone together");
+    for (size_t i = 0; i < limit->per.count && !limit_counts_per(limit, PER_ALL); i++)
+        text_printf(&text, "%s%s", i == 0 ? ", for each " : " and ", limit->per.items[i].text);
+    return text_keep(&text, arena);
+}
+
+const char *describe_needs_app(struct arena *arena, const struct limit *limit)
+{
+    const char *const settings[] = {limit->refund.count > 0 ? "refund" : NULL,
+                                    limit->unit != UNIT_REQUESTS ? "unit" : NULL,
+                                    limit->concurrent > 0 ? "concurrent" : NULL};
+    const char *list = NULL;
+    for (size_t i = 0; i < COUNT_OF(settings); i++) {
+        if (settings[i] != NULL)
+            list = list != NULL ? arena_printf(arena, "%s, %s", list, settings[i]) : settings[i];
+    }
+    return list;
+}

@@ -1,0 +1,132 @@
+/* The rules that span several settings of one section. */
+#include <string.h>
+
+#include "config/settings.h"
+#include "util/file.h"
+#include "util/number.h"
+
+enum { QUEUE_PER_SLOT = 10, SLOT_QUEUE_MAX = 1000000 };
+
+/* A setting that would do nothing is a mistake, and is never passed over. */
+static void reject(struct loader *loader, const char *setting, const char *reason)
+{
+    const int line = loader_line(loader, setting);
+    if (line > 0)
+        loader_error(loader, line, "%s %s", setting, reason);
+}
+
+static void finish_allowance(struct loader *loader, struct limit *limit,
+                             struct allowance *allowance)
+{
+    struct rate *rate = &allowance->rate;
+    const struct allowance *rest = &limit->allowances.items[0];
+    const int64_t burst = rate->burst;
+    if (!allowance->has_rate)
+        *rate =
+            allowance != rest ? rest->rate : (struct rate){.amount = RATE_UNLIMITED, .window = 1};
+    rate->burst = allowance->has_burst ? burst : rate->amount;
+    rate->algorithm = rate->monthly ? FIXED_WINDOW : limit->algorithm;
+    rate->queue = limit->queue;
+    rate->wait = limit->wait;
+
+    if (rate->algorithm != limit->algorithm && loader_line(loader, "algorithm") > 0)
+        loader_error(loader, allowance->line,
+                     "a calendar month needs algorithm = fixed-window; or write /30d");
+    if (allowance->in_bytes && loader_line(loader, "unit") == 0)
+        limit->unit = UNIT_BYTES;
+    if (allowance->in_bytes && limit->unit != UNIT_BYTES && limit->unit != UNIT_REPORTED)
+        loader_error(loader, allowance->line, "a rate that is a size needs unit = bytes");
+}
+
+static void check_rate_settings(struct loader *loader, const struct limit *limit)
+{
+    static const char *const need_rate[] = {"algorithm", "cost", "unit", "refund", "ban"};
+    if (!limit->allowances.items[0].has_rate && limit->concurrent == 0) {
+        loader_error(loader, loader->section_line,
+                     "[limit %s] needs a rate, such as rate = 100/min, or concurrent", limit->name);
+        return;
+    }
+    for (size_t i = 0; i < COUNT_OF(need_rate) && loader_line(loader, "rate") == 0; i++)
+        reject(loader, need_rate[i], "does nothing without a rate");
+    if (limit->algorithm != TOKEN_BUCKET)
+        reject(loader, "burst", "needs algorithm = token-bucket");
+    if (limit->algorithm != LEAKY_BUCKET && limit->concurrent == 0) {
+        reject(loader, "queue", "needs concurrent, or algorithm = leaky-bucket");
+        reject(loader, "wait", "needs concurrent, or algorithm = leaky-bucket");
+    }
+}
+
+static bool is_inventable(const struct per_part *part)
+{
+    if (part->kind == PER_ENV)
+        return string_after(part->name, "HTTP_") != NULL;
+    return part->kind == PER_FINGERPRINT || part->kind >= PER_HEADER;
+}
+
+static void finish_per(struct loader *loader, struct limit *limit)
+{
+    if (limit->per.count == 0)
+        *ARENA_APPEND(&loader->config->arena, &limit->per) =
+            (struct per_part){PER_CLIENT, per_names[PER_CLIENT], ""};
+    limit->identity = hash_pair(limit->name_id, limit->unit);
+    for (size_t i = 0; i < limit->per.count; i++) {
+        const struct per_part *part = &limit->per.items[i];
+        limit->inventable = limit->inventable || is_inventable(part);
+        limit->identity =
+            hash_bytes(hash_pair(limit->identity, part->kind), part->name, strlen(part->name));
+    }
+    if (!limit->inventable)
+        reject(loader, "values_per_address", "is for a fingerprint, header, cookie or param");
+    if (!limit_counts_per(limit, PER_ALL))
+        return;
+    reject(loader, "ban", "would ban everyone under per = all; give it a limit per client");
+    if (limit->per.count > 1)
+        reject(loader, "per", "= all stands alone");
+}
+
+void finish_limit(struct loader *loader, struct limit *limit)
+{
+    char *name = arena_string(&loader->config->arena, limit->name);
+    for (char *c = name; *c != '\0'; c++)
+        *c = ascii_lower(*c);
+    limit->name_id = hash_bytes(0, name, strlen(name));
+    limit->has_on_error = loader_line(loader, "on_error") > 0;
+    limit->slot_queue = loader_line(loader, "queue") > 0 ? min64(limit->queue, SLOT_QUEUE_MAX)
+                                                         : QUEUE_PER_SLOT * limit->concurrent;
+    if (!limit->costs.has_rest)
+        limit->costs.rest = 1;
+    for (size_t i = 0; i < limit->allowances.count; i++)
+        finish_allowance(loader, limit, &limit->allowances.items[i]);
+    check_rate_settings(loader, limit);
+    finish_per(loader, limit);
+}
+
+void finish_app(struct loader *loader, struct app *app)
+{
+    app->line = loader_line(loader, app->cgi != NULL ? "cgi" : "fastcgi");
+    if ((app->cgi == NULL) == (app->fastcgi == NULL)) {
+        loader_error(loader, loader->section_line,
+                     "an [app] needs either cgi = PROGRAM_OR_FOLDER or fastcgi = SOCKET");
+        return;
+    }
+    if (app->fastcgi == NULL)
+        return;
+    const char *path = endpoint_path(app->fastcgi);
+    if (path != NULL)
+        app->fastcgi = path_resolve(&loader->config->arena, loader->folder, path);
+    const char *problem = endpoint_parse(app->fastcgi, &app->endpoint);
+    if (problem != NULL)
+        loader_error(loader, app->line, "fastcgi = %s: %s", app->fastcgi, problem);
+}
+
+void finish_plan(struct loader *loader, struct plan *plan)
+{
+    network_set_sort(&plan->addresses);
+    if (plan->cookie == 0)
+        reject(loader, "grant", "needs the cookie's lifetime too, such as cookie = 30d");
+    if (response_tests_need_body(&plan->grant))
+        reject(loader, "grant", "cannot test the body, which comes after the cookie");
+    if (string_is(plan->name, PLAN_ANONYMOUS))
+        loader_error(loader, loader->section_line,
+                     "anonymous is everyone in no plan; give this plan another name");
+}

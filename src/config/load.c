@@ -1,0 +1,284 @@
+/* From a file's lines to a config, with every fault reported. */
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "config/lines.h"
+#include "config/settings.h"
+#include "util/file.h"
+
+enum { ERRORS_MAX = 100, APPS_MAX = 256, PLANS_MAX = 64 };
+
+static const char *const section_names[SECTIONS] = {"server", "store", "app", "limit", "plan"};
+
+void loader_error(struct loader *loader, int line, const char *format, ...)
+{
+    loader->section_has_errors = true;
+    if (++loader->error_count > ERRORS_MAX)
+        return;
+    struct text message = {0};
+    text_printf(&message, "%s:%d: ", loader->path, line);
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&message, format, arguments);
+    va_end(arguments);
+    text_printable(&loader->config->errors, message.bytes, "");
+    text_put(&loader->config->errors, "\n");
+    text_free(&message);
+}
+
+static const struct setting *find_setting(enum section section, const char *name)
+{
+    for (const struct setting *setting = settings; setting->name != NULL; setting++) {
+        if (setting->section == section && string_is(setting->name, name))
+            return setting;
+    }
+    return NULL;
+}
+
+int loader_line(const struct loader *loader, const char *setting)
+{
+    return loader->setting_lines[find_setting(loader->section, setting) - settings];
+}
+
+static const char *apply(struct loader *loader, void *target, struct input input)
+{
+    input.config = loader->config;
+    input.arena = &loader->config->arena;
+    input.folder = loader->folder;
+    input.value = arena_string(input.arena, input.value);
+    return input.setting->parse(&input, (char *)target + input.setting->offset);
+}
+
+static void apply_presets(struct loader *loader, enum section section, void *target)
+{
+    for (const struct setting *setting = settings; setting->name != NULL; setting++) {
+        if (setting->section != section || setting->preset == NULL)
+            continue;
+        char *value = arena_string(&loader->config->arena, setting->preset);
+        apply(loader, target, (struct input){.setting = setting, .value = value});
+    }
+}
+
+static void close_section(struct loader *loader)
+{
+    if (loader->section == SECTIONS)
+        return;
+    if (!loader->section_has_lines)
+        loader_error(loader, loader->section_line, "this section is empty; fill it or remove it");
+    /* After a bad value, the rules between settings would only report it again. */
+    if (loader->section_has_errors)
+        return;
+    if (loader->section == SECTION_LIMIT)
+        finish_limit(loader, loader->target);
+    else if (loader->section == SECTION_APP)
+        finish_app(loader, loader->target);
+    else if (loader->section == SECTION_PLAN)
+        finish_plan(loader, loader->target);
+    else if (loader->section == SECTION_STORE && loader_line(loader, "path") > 0)
+        loader->config->store.path_line = loader_line(loader, "path");
+}
+
+/* Returns the struct of a new section that there can be several of, or NULL past their limit. */
+static void *add_named(struct config *config, enum section section, const char *name)
+{
+    struct arena *arena = &config->arena;
+    if (section == SECTION_APP && config->apps.count < APPS_MAX) {
+        struct app *app = ARENA_APPEND(arena, &config->apps);
+        app->name = name;
+        return app;
+    }
+    if (section == SECTION_PLAN && config->plans.count < PLANS_MAX) {
+        struct plan *plan = ARENA_APPEND(arena, &config->plans);
+        plan->name = name;
+        return plan;
+    }
+    if (section != SECTION_LIMIT || config->limits.count == LIMITS_MAX)
+        return NULL;
+    struct limit *limit = ARENA_APPEND(arena, &config->limits);
+    limit->name = name;
+    ARENA_APPEND(arena, &limit->allowances)->plan = NULL;
+    return limit;
+}
+
+/* Returns NULL, or what is wrong with the title. */
+static const char *open_section(struct loader *loader, enum section section, const char *name)
+{
+    struct config *config = loader->config;
+    if (section < SECTION_APP && *name != '\0')
+        return "this section takes no name";
+    if (section == SECTION_LIMIT && *name == '\0')
+        name = "default";
+    if ((*name != '\0' || section == SECTION_PLAN) && !name_is_valid(name))
+        return "a name has 1 to 32 letters, digits, \"-\", \"_\" or \".\", as in [plan paid]";
+
+    const char *title = arena_printf(&config->arena, "%s %s", section_names[section], name);
+    for (size_t i = 0; i < loader->titles.count; i++) {
+        if (string_is(loader->titles.items[i], title))
+            return "there is such a section already; merge the two, or name this one differently";
+    }
+    if (section < SECTION_APP) {
+        loader->target = section == SECTION_SERVER ? (void *)&config->server : &config->store;
+    } else {
+        loader->target = add_named(config, section, strchr(title, ' ') + 1);
+        if (loader->target == NULL)
+            return "a config can have 256 limits, 256 apps and 64 plans";
+        apply_presets(loader, section, loader->target);
+    }
+    *ARENA_APPEND(&config->arena, &loader->titles) = title;
+    loader->section = section;
+    return NULL;
+}
+
+static void on_section(void *context, int line, char *title)
+{
+    struct loader *loader = context;
+    close_section(loader);
+    loader->section = SECTIONS;
+    loader->section_line = line;
+    loader->section_has_lines = loader->section_has_errors = false;
+    memset(loader->setting_lines, 0, sizeof loader->setting_lines);
+
+    char *name = arena_string(&loader->config->arena, title);
+    const char *kind = strsep(&name, " \t:");
+    enum section section = SECTION_SERVER;
+    while (section < SECTIONS && !string_is(kind, section_names[section]))
+        section++;
+    const char *problem = "expected [server], [store], [app], [limit NAME] or [plan NAME]";
+    if (section < SECTIONS)
+        problem = open_section(loader, section, name ? line_unquote(string_trim(name)) : "");
+    if (problem != NULL)
+        loader_error(loader, line, "[%s]: %s", title, problem);
+}
+
+static void report_unknown(struct loader *loader, int line, const char *key)
+{
+    struct text advice = {0};
+    for (enum section other = SECTION_SERVER; other < SECTIONS && advice.size == 0; other++) {
+        if (find_setting(other, key) != NULL)
+            text_printf(&advice, "it belongs in [%s]", section_names[other]);
+    }
+    const bool belongs_elsewhere = advice.size > 0;
+    for (const struct setting *known = settings; known->name != NULL; known++) {
+        if (known->section == loader->section && !belongs_elsewhere)
+            text_printf(&advice, "%s%s", advice.size > 0 ? ", " : "it has ", known->name);
+    }
+    loader_error(loader, line, "[%s] has no setting \"%s\"; %s", section_names[loader->section],
+                 key, advice.bytes);
+    text_free(&advice);
+}
+
+/* Returns NULL, or what would be right. */
+static const char *take_setting(struct loader *loader, struct input input)
+{
+    const struct setting *setting = input.setting;
+    int *first_line = &loader->setting_lines[setting - settings];
+    if (input.plan != NULL && !setting->by_plan)
+        return "only rate and burst can be set for a plan";
+    if (input.plan != NULL && !name_is_valid(input.plan))
+        return "expected a plan's name after the dot, as in rate.paid";
+    if (*first_line > 0 && !setting->repeats && !setting->by_plan)
+        return arena_printf(&loader->config->arena, "line %d has set it already; keep one",
+                            *first_line);
+    if (*first_line == 0)
+        *first_line = input.line;
+    if (input.value[strspn(input.value, ", \t")] == '\0')
+        return "the value is missing; give one, or remove the line";
+    return apply(loader, loader->target, input);
+}
+
+static void on_setting(void *context, int line, char *key, char *value)
+{
+    struct loader *loader = context;
+    if (loader->section_line == 0)
+        loader_error(loader, line, "\"%s\" needs a section above it, such as [limit NAME]", key);
+    if (loader->section == SECTIONS)
+        return;
+    loader->section_has_lines = true;
+
+    char *plan = arena_string(&loader->config->arena, key);
+    char *name = strsep(&plan, ".");
+    for (char *c = name; (c = strpbrk(c, "- ")) != NULL;)
+        *c = '_';
+    const struct setting *setting = find_setting(loader->section, name);
+    if (setting == NULL) {
+        report_unknown(loader, line, name);
+        return;
+    }
+    const char *problem = take_setting(
+        loader, (struct input){.setting = setting, .plan = plan, .line = line, .value = value});
+    if (problem != NULL && (setting->secret || *value == '\0'))
+        loader_error(loader, line, "%s: %s", key, problem);
+    else if (problem != NULL)
+        loader_error(loader, line, "%s = %.100s: %s", key, value, problem);
+}
+
+static void on_problem(void *context, int line, const char *problem)
+{
+    struct loader *loader = context;
+    loader->section_has_lines = true;
+    loader_error(loader, line, "%s", problem);
+}
+
+static bool has_cgi_app(const struct config *config)
+{
+    for (size_t i = 0; i < config->apps.count; i++) {
+        if (config->apps.items[i].cgi != NULL)
+            return true;
+    }
+    return false;
+}
+
+static void finish_config(struct loader *loader)
+{
+    struct config *config = loader->config;
+    if (config->limits.count + config->apps.count == 0 && loader->error_count == 0)
+        loader_error(loader, 1, "there is no [app] and no [limit]");
+    if (config->server.headers == 0)
+        config->server.headers = HEADERS_IETF | HEADERS_LEGACY;
+    network_set_sort(&config->server.proxies.trusted);
+    network_set_sort(&config->server.exempt);
+    for (size_t i = 0; i < config->limits.count; i++) {
+        struct limit *limit = &config->limits.items[i];
+        if (!limit->has_on_error)
+            limit->on_error = config->store.on_error;
+        if (limit->unit == UNIT_CPU_MS && config->apps.count > 0 && !has_cgi_app(config))
+            loader_error(loader, limit->allowances.items[0].line,
+                         "unit = cpu-ms needs a cgi app; with fastcgi use time-ms");
+        index_add(&config->arena, &config->index, i, &limit->match);
+    }
+    index_sort(&config->index);
+    if (loader->error_count > ERRORS_MAX)
+        text_printf(&config->errors, "%s: and %d more errors\n", loader->path,
+                    loader->error_count - ERRORS_MAX);
+}
+
+struct config *config_load(const char *path, const struct text *bundle)
+{
+    struct config *config = alloc_zeroed(1, sizeof *config);
+    char *here = path[0] != '/' ? getcwd(NULL, 0) : NULL;
+    const char *absolute = path_resolve(&config->arena, here != NULL ? here : "/", path);
+    free(here);
+    struct loader loader = {
+        .config = config,
+        .path = path,
+        .folder = path_folder(&config->arena, absolute),
+        .section = SECTIONS,
+    };
+    apply_presets(&loader, SECTION_SERVER, &config->server);
+    apply_presets(&loader, SECTION_STORE, &config->store);
+
+    config->store.path_line = 1;
+    config->sources.bundle = bundle;
+    const char *problem = NULL;
+    const char *content = sources_read(&config->arena, &config->sources, absolute, &problem);
+    if (content == NULL) {
+        text_printf(&config->errors, "%s: cannot read the config: %s\n", path, problem);
+    } else {
+        lines_parse(content, &(struct line_handler){on_section, on_setting, on_problem, &loader});
+        close_section(&loader);
+        finish_config(&loader);
+    }
+    config->sources.bundle = NULL;
+    return config;
+}

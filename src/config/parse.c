@@ -1,0 +1,331 @@
+#include "config/parse.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#include "config/describe.h"
+#include "config/lines.h"
+#include "config/template.h"
+#include "config/value.h"
+#include "request/form.h"
+#include "util/file.h"
+
+/* Cuts off a list's next item, which may be in double quotes. NULL at the end. */
+static char *next_item(char **rest)
+{
+    char *item = *rest + strspn(*rest, ", \t");
+    if (*item == '\0')
+        return NULL;
+    const bool quoted = *item == '"';
+    item += quoted;
+    char *end = item + strcspn(item, quoted ? "\"" : ", \t");
+    *rest = end + (*end != '\0');
+    *end = '\0';
+    return item;
+}
+
+/* The place of `word` among `names`, or -1. A space or "_" may stand for "-". */
+static int find_word(char *word, const char *const *names)
+{
+    for (char *c = word; (c = strpbrk(c, " _")) != NULL;)
+        *c = '-';
+    for (int i = 0; names[i] != NULL; i++) {
+        if (string_is(word, names[i]))
+            return i;
+    }
+    return -1;
+}
+
+static const char *choose(const struct input *input, char *word, const char *const *names,
+                          int *choice)
+{
+    *choice = find_word(word, names);
+    if (*choice >= 0)
+        return NULL;
+    *choice = 0;
+    const char *problem = arena_printf(input->arena, "expected %s", names[0]);
+    for (size_t i = 1; names[i] != NULL; i++)
+        problem =
+            arena_printf(input->arena, "%s%s%s", problem, names[i + 1] ? ", " : " or ", names[i]);
+    return problem;
+}
+
+const char *parse_algorithm(const struct input *input, void *field)
+{
+    int choice = 0;
+    const char *problem = choose(input, input->value, algorithm_names, &choice);
+    *(enum algorithm *)field = (enum algorithm)choice;
+    return problem;
+}
+
+const char *parse_unit(const struct input *input, void *field)
+{
+    int choice = 0;
+    const char *problem = choose(input, input->value, unit_names, &choice);
+    *(enum unit *)field = (enum unit)choice;
+    return problem;
+}
+
+const char *parse_on_error(const struct input *input, void *field)
+{
+    int choice = 0;
+    const char *problem = choose(input, input->value, on_error_names, &choice);
+    *(enum on_error *)field = (enum on_error)choice;
+    return problem;
+}
+
+const char *parse_status(const struct input *input, void *field)
+{
+    static const char *const names[] = {"429", "503", "403", NULL};
+    static const int statuses[] = {429, 503, 403};
+    int choice = 0;
+    const char *problem = choose(input, input->value, names, &choice);
+    *(int *)field = statuses[choice];
+    return problem;
+}
+
+const char *parse_switch(const struct input *input, void *field)
+{
+    static const char *const names[] = {"no", "yes", "false", "true", "off", "on", "0", "1", NULL};
+    const int choice = find_word(input->value, names);
+    *(bool *)field = choice % 2 == 1;
+    return choice >= 0 ? NULL : "expected yes or no";
+}
+
+const char *parse_header_styles(const struct input *input, void *field)
+{
+    static const char *const names[] = {"ietf", "legacy", "none", NULL};
+    unsigned *styles = field;
+    const char *problem = NULL;
+    char *rest = input->value;
+    for (char *word; problem == NULL && (word = next_item(&rest)) != NULL;) {
+        int choice = 0;
+        problem = choose(input, word, names, &choice);
+        *styles |= 1U << choice;
+    }
+    return problem == NULL && *styles > HEADERS_NONE ? "none stands alone" : problem;
+}
+
+const char *parse_number(const struct input *input, void *field)
+{
+    const struct setting *setting = input->setting;
+    int64_t *number = field;
+    bool is_size = false;
+    const char *problem = value_amount(input->value, number, &is_size);
+    if (problem != NULL || (*number >= setting->lowest && *number <= setting->highest))
+        return problem;
+    return arena_printf(input->arena, "expected a number from %" PRId64 " to %" PRId64,
+                        setting->lowest, setting->highest);
+}
+
+const char *parse_duration(const struct input *input, void *field)
+{
+    const struct setting *setting = input->setting;
+    int64_t *duration = field;
+    const char *problem = value_duration(input->value, duration);
+    if (problem != NULL || (*duration >= setting->lowest && *duration <= setting->highest))
+        return problem;
+    return arena_printf(input->arena, "expected a time from %s to %s",
+                        describe_duration(input->arena, setting->lowest),
+                        describe_duration(input->arena, setting->highest));
+}
+
+const char *parse_path(const struct input *input, void *field)
+{
+    if (input->value[0] == '~')
+        return "write the path in full: ~ is another folder for each user";
+    *(const char **)field = path_resolve(input->arena, input->folder, input->value);
+    return NULL;
+}
+
+const char *parse_string(const struct input *input, void *field)
+{
+    *(const char **)field = arena_string(input->arena, input->value);
+    return NULL;
+}
+
+const char *parse_words(const struct input *input, void *field)
+{
+    char *rest = input->value;
+    for (const char *word; (word = next_item(&rest)) != NULL;)
+        *ARENA_APPEND(input->arena, (struct strings *)field) = arena_string(input->arena, word);
+    return NULL;
+}
+
+const char *parse_env(const struct input *input, void *field)
+{
+    char *value = input->value;
+    const char *name = string_trim(strsep(&value, "="));
+    if (value == NULL || *name == '\0' || strpbrk(name, " \t") != NULL)
+        return "expected NAME=value";
+    *ARENA_APPEND(input->arena, (struct strings *)field) =
+        arena_printf(input->arena, "%s=%s", name, line_unquote(string_trim(value)));
+    return NULL;
+}
+
+static bool is_token(const char *name)
+{
+    return *name != '\0' && strpbrk(name, " \t:,;=") == NULL;
+}
+
+const char *parse_header_name(const struct input *input, void *field)
+{
+    const char *header = string_after(input->value, "HTTP_");
+    *(const char **)field = header_param(input->arena, header != NULL ? header : input->value);
+    return is_token(input->value) ? NULL : "expected one header's name, such as X-Forwarded-For";
+}
+
+static const char *read_file(const struct input *input, const char *name, const char **content)
+{
+    const char *path = path_resolve(input->arena, input->folder, name);
+    const char *problem = NULL;
+    *content = sources_read(input->arena, &input->config->sources, path, &problem);
+    return problem != NULL ? arena_printf(input->arena, "cannot read %s: %s", path, problem) : NULL;
+}
+
+const char *parse_template(const struct input *input, void *field)
+{
+    const char *problem = read_file(input, input->value, field);
+    return problem != NULL ? problem : template_check(input->arena, *(const char **)field);
+}
+
+static const char *add_network(const struct input *input, const char *word, struct network_set *set)
+{
+    struct network network;
+    if (!network_parse(word, &network))
+        return arena_printf(input->arena,
+                            "\"%s\" is not an address or a range such as 192.0.2.0/24", word);
+    *ARENA_APPEND(input->arena, set) = network;
+    return NULL;
+}
+
+static const char *add_networks_from(const struct input *input, const char *name,
+                                     struct network_set *set)
+{
+    const char *content = NULL;
+    const char *problem = read_file(input, name, &content);
+    char *lines = problem == NULL ? arena_string(input->arena, content) : NULL;
+    for (int number = 1; lines != NULL; number++) {
+        char *rest = line_strip(strsep(&lines, "\n"));
+        for (const char *word; (word = next_item(&rest)) != NULL;) {
+            if ((problem = add_network(input, word, set)) != NULL)
+                return arena_printf(input->arena, "%s:%d: %s", name, number, problem);
+        }
+    }
+    return problem;
+}
+
+const char *parse_networks(const struct input *input, void *field)
+{
+    const char *problem = NULL;
+    char *rest = input->value;
+    for (const char *word; problem == NULL && (word = next_item(&rest)) != NULL;) {
+        if (*word == '@')
+            problem = add_networks_from(input, word + 1, field);
+        else if (!string_is(word, "none"))
+            problem = add_network(input, word, field);
+    }
+    return problem;
+}
+
+const char *parse_redis(const struct input *input, void *field)
+{
+    if (!HAVE_HIREDIS)
+        return "this fcgilimit was built without hiredis";
+    return value_redis(input->arena, input->folder, input->value, field);
+}
+
+const char *parse_pattern(const struct input *input, void *field)
+{
+    return pattern_parse(input->arena, input->value,
+                         ARENA_APPEND(input->arena, (struct patterns *)field));
+}
+
+const char *parse_response_tests(const struct input *input, void *field)
+{
+    return response_tests_parse(input->arena, input->value, field);
+}
+
+const char *parse_ban(const struct input *input, void *field)
+{
+    return value_ban(input->value, field);
+}
+
+static const char *per_value_name(struct arena *arena, enum per_kind kind, const char *name)
+{
+    char *copy = arena_string(arena, name);
+    if (kind == PER_HEADER)
+        return header_param(arena, copy);
+    return kind == PER_PARAM ? field_name(copy) : copy;
+}
+
+const char *parse_per(const struct input *input, void *field)
+{
+    struct per *per = field;
+    char *rest = input->value;
+    for (char *name; (name = next_item(&rest)) != NULL;) {
+        if (strcmp(name, "+") == 0)
+            continue;
+        struct per_part part = {.text = arena_string(input->arena, name)};
+        const int kind = find_word(strsep(&name, ":"), per_names);
+        if (kind < 0 || (kind >= PER_HEADER) != (name != NULL) || (name != NULL && !is_token(name)))
+            return "expected client, ip, net, user, fingerprint, all, header:NAME, cookie:NAME, "
+                   "env:NAME or param:NAME";
+        part.kind = (enum per_kind)kind;
+        part.name = name != NULL ? per_value_name(input->arena, part.kind, name) : "";
+        *ARENA_APPEND(input->arena, per) = part;
+    }
+    return per->count <= PER_PARTS_MAX ? NULL : "at most 4 words can be combined";
+}
+
+static struct allowance *allowance_for(const struct input *input, struct allowances *allowances)
+{
+    if (input->plan == NULL)
+        return &allowances->items[0];
+    for (size_t i = 1; i < allowances->count; i++) {
+        if (string_is(allowances->items[i].plan, input->plan))
+            return &allowances->items[i];
+    }
+    struct allowance *allowance = ARENA_APPEND(input->arena, allowances);
+    allowance->plan = arena_string(input->arena, input->plan);
+    allowance->line = input->line;
+    return allowance;
+}
+
+const char *parse_rate(const struct input *input, void *field)
+{
+    struct allowance *allowance = allowance_for(input, field);
+    if (allowance->has_rate)
+        return "this section has set it already; a second rate needs a [limit] of its own";
+    allowance->has_rate = true;
+    allowance->line = input->line;
+    return value_rate(input->value, allowance);
+}
+
+const char *parse_burst(const struct input *input, void *field)
+{
+    struct allowance *allowance = allowance_for(input, field);
+    if (allowance->has_burst)
+        return "this section has set it already";
+    allowance->has_burst = true;
+    return parse_number(input, &allowance->rate.burst);
+}
+
+const char *parse_cost(const struct input *input, void *field)
+{
+    struct costs *costs = field;
+    char *pattern = input->value;
+    int64_t amount = 0;
+    bool is_size = false;
+    if (value_amount(strsep(&pattern, " \t"), &amount, &is_size) != NULL)
+        return "expected a whole number and then a pattern, as in 5 /search";
+    if (pattern == NULL) {
+        const bool again = costs->has_rest;
+        costs->has_rest = true;
+        costs->rest = amount;
+        return again ? "only one cost can be without a pattern" : NULL;
+    }
+    struct cost *cost = ARENA_APPEND(input->arena, costs);
+    cost->amount = amount;
+    return pattern_parse(input->arena, string_trim(pattern), &cost->pattern);
+}

@@ -1,0 +1,74 @@
+#include "config/settings.h"
+
+#include "config/parse.h"
+#include "config/value.h"
+
+#define SERVER(name, parser, member)                                                               \
+    SECTION_SERVER, name, parser, .offset = offsetof(struct server_settings, member)
+#define STORE(member, parser)                                                                      \
+    SECTION_STORE, #member, parser, .offset = offsetof(struct store_settings, member)
+#define APP(member, parser) SECTION_APP, #member, parser, .offset = offsetof(struct app, member)
+#define LIMIT(name, parser, member)                                                                \
+    SECTION_LIMIT, name, parser, .offset = offsetof(struct limit, member)
+#define PLAN(member, parser) SECTION_PLAN, #member, parser, .offset = offsetof(struct plan, member)
+#define RANGE(from, to)      .lowest = (from), .highest = (to)
+
+const struct setting settings[] = {
+    {SERVER("trusted_proxies", parse_networks, proxies.trusted), .repeats = true},
+    {SERVER("forwarded_header", parse_header_name, proxies.param), .preset = "X-Forwarded-For"},
+    {SERVER("exempt", parse_networks, exempt), .repeats = true},
+    {SERVER("ipv6_prefix", parse_number, ipv6_prefix), .preset = "64", RANGE(16, 128)},
+    {SERVER("headers", parse_header_styles, headers), .repeats = true},
+    {SERVER("docs_url", parse_string, docs_url)},
+    {SERVER("refusal_json", parse_template, refusal_json)},
+    {SERVER("refusal_html", parse_template, refusal_html)},
+    {SERVER("threads", parse_number, threads), .preset = "256", RANGE(1, 4096)},
+    {SERVER("max_waiting", parse_number, max_waiting), .preset = "64", RANGE(0, 1024)},
+
+    {STORE(path, parse_path), .preset = STATE_FOLDER "/state.db"},
+    {STORE(on_error, parse_on_error), .preset = "local"},
+    {STORE(timeout, parse_duration), .preset = "1s", RANGE(10, MINUTE)},
+    {STORE(max_clients, parse_number), .preset = "1000000", RANGE(1, 1000000000)},
+    {STORE(redis, parse_redis), .secret = true},
+
+    {APP(cgi, parse_path)},
+    {APP(fastcgi, parse_string)},
+    {APP(match, parse_pattern), .repeats = true},
+    {APP(env, parse_env), .repeats = true, .secret = true},
+    {APP(timeout, parse_duration), .preset = "60s", RANGE(1, 3 * WEEK)},
+    {APP(max_time, parse_duration), .preset = "1h", RANGE(1, 3 * WEEK)},
+
+    {LIMIT("match", parse_pattern, match), .repeats = true},
+    {LIMIT("except", parse_pattern, except), .repeats = true},
+    {LIMIT("per", parse_per, per), .repeats = true},
+    {LIMIT("rate", parse_rate, allowances), .by_plan = true},
+    {LIMIT("burst", parse_burst, allowances), .by_plan = true, RANGE(1, RATE_AMOUNT_MAX)},
+    {LIMIT("algorithm", parse_algorithm, algorithm), .preset = "sliding-log"},
+    {LIMIT("cost", parse_cost, costs), .repeats = true},
+    {LIMIT("unit", parse_unit, unit), .preset = "requests"},
+    {LIMIT("refund", parse_response_tests, refund), .repeats = true},
+    {LIMIT("concurrent", parse_number, concurrent), RANGE(1, 1024)},
+    {LIMIT("queue", parse_number, queue), .preset = "10", RANGE(0, RATE_AMOUNT_MAX)},
+    {LIMIT("wait", parse_duration, wait), .preset = "10s", RANGE(0, HOUR)},
+    {LIMIT("ban", parse_ban, ban)},
+    {LIMIT("values_per_address", parse_number, values_per_address), .preset = "10",
+     RANGE(1, 1000000)},
+    {LIMIT("status", parse_status, status)},
+    {LIMIT("dry_run", parse_switch, dry_run), .preset = "no"},
+    {LIMIT("on_error", parse_on_error, on_error)},
+
+    {PLAN(addresses, parse_networks), .repeats = true},
+    {PLAN(users, parse_words), .repeats = true},
+    {PLAN(cookie, parse_duration), RANGE(SECOND, 400 * DAY)},
+    {PLAN(grant, parse_response_tests), .repeats = true},
+    {0},
+};
+
+_Static_assert(COUNT_OF(settings) <= SETTINGS_MAX, "the loader keeps a line for each setting");
+
+const char *const algorithm_names[] = {"sliding-log",  "fixed-window", "sliding-counter",
+                                       "token-bucket", "leaky-bucket", NULL};
+const char *const unit_names[] = {"requests", "cpu-ms", "time-ms", "bytes", "reported", NULL};
+const char *const per_names[] = {"client", "ip",     "net", "user",  "fingerprint", "all",
+                                 "header", "cookie", "env", "param", NULL};
+const char *const on_error_names[] = {"local", "allow", "deny", NULL};

@@ -1,0 +1,62 @@
+/* Every setting, defined once, and the state that reading a file needs. Private to config/. */
+#pragma once
+
+#include "config/config.h"
+
+enum section { SECTION_SERVER, SECTION_STORE, SECTION_APP, SECTION_LIMIT, SECTION_PLAN, SECTIONS };
+
+enum { SETTINGS_MAX = 48 };
+
+struct setting;
+
+/* One line's value on its way into the config. */
+struct input {
+    struct config *config;
+    struct arena *arena;
+    const char *folder; /* of the config, for relative paths */
+    const struct setting *setting;
+    const char *plan; /* in rate.PLAN, or NULL */
+    int line;
+    char *value;
+};
+
+struct setting {
+    enum section section;
+    const char *name;
+    /* Stores the value in `field`. Returns NULL, or what would be right. */
+    const char *(*parse)(const struct input *input, void *field);
+    size_t offset;
+    const char *preset; /* the default, as it would be written */
+    int64_t lowest;
+    int64_t highest;
+    bool repeats;
+    bool by_plan;
+    bool secret; /* never echoed in a message */
+};
+
+/* Up to one with no name. */
+extern const struct setting settings[];
+
+struct loader {
+    struct config *config;
+    const char *path; /* as the user gave it */
+    const char *folder;
+    enum section section; /* SECTIONS before the first and inside a bad one */
+    void *target;         /* the section's struct */
+    int section_line;
+    bool section_has_lines;
+    bool section_has_errors;
+    int setting_lines[SETTINGS_MAX]; /* where the section gave each setting */
+    struct strings titles;
+    int error_count;
+};
+
+void loader_error(struct loader *loader, int line, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+/* The line on which this section gave a setting, or 0. */
+int loader_line(const struct loader *loader, const char *setting);
+
+/* Check that a section's settings fit together, and derive what follows from them. */
+void finish_limit(struct loader *loader, struct limit *limit);
+void finish_app(struct loader *loader, struct app *app);
+void finish_plan(struct loader *loader, struct plan *plan);

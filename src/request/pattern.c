@@ -1,0 +1,226 @@
+#include "request/pattern.h"
+
+#include <string.h>
+
+#include "request/form.h"
+#include "request/glob.h"
+#include "util/file.h"
+#include "util/text.h"
+
+static const char name_letters[] =
+    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+
+/* Cuts off the next word. Spaces between double quotes belong to it, and the quotes go. */
+static char *next_word(char **rest)
+{
+    char *word = *rest + strspn(*rest, " \t");
+    char *in = word;
+    char *out = word;
+    for (bool quoted = false; *in != '\0' && (quoted || (*in != ' ' && *in != '\t')); in++) {
+        if (*in == '"')
+            quoted = !quoted;
+        else
+            *out++ = *in;
+    }
+    *rest = in + (*in != '\0');
+    *out = '\0';
+    return in > word ? word : NULL;
+}
+
+/* Splits "name=GLOB" in place. */
+static char *cut_glob(char *test)
+{
+    char *equals = strchr(test, '=');
+    if (equals != NULL)
+        *equals++ = '\0';
+    return equals;
+}
+
+static const char *parse_param_test(struct arena *arena, char *word, struct pattern *pattern)
+{
+    char *name = strchr(word, ':') + 1;
+    const char *glob = cut_glob(name);
+    if (*name == '\0' || name[strspn(name, name_letters)] != '\0')
+        return "expected a name and a value, as in header:User-Agent=*BadBot*";
+    *ARENA_APPEND(arena, &pattern->params) = (struct value_test){
+        .name = string_after(word, "env:") != NULL ? name : header_param(arena, name),
+        .glob = glob,
+    };
+    return NULL;
+}
+
+static const char *parse_fields(struct arena *arena, char *query, struct pattern *pattern)
+{
+    for (char *name; (name = strsep(&query, "&;")) != NULL;) {
+        const bool absent = *name == '!';
+        char *glob = cut_glob(name += absent);
+        if (*name == '\0' || (absent && glob != NULL))
+            return "a field is written name, name=value or !name";
+        percent_decode(name, true);
+        if (glob != NULL)
+            percent_decode(glob, true);
+        *ARENA_APPEND(arena, &pattern->fields) =
+            (struct value_test){field_name(name), glob, absent};
+    }
+    return NULL;
+}
+
+static const char *parse_location(struct arena *arena, char *word, struct pattern *pattern)
+{
+    if (pattern->path != NULL || pattern->fields.count > 0)
+        return "one path a line: repeat the setting for each";
+    char *query = word;
+    word = strsep(&query, "?");
+    if (string_after(word, "http://") != NULL || string_after(word, "https://") != NULL)
+        word = strchr(word, '/') + 2;
+    char *slash = strchr(word, '/');
+    if (slash == NULL && *word != '\0')
+        return "a path starts with a slash, as in /login";
+    if (strpbrk(word, "^$\\") != NULL || strstr(word, "/.*") != NULL)
+        return "patterns are not regular expressions: * is any text in a segment, ** any path";
+    if (slash != NULL && slash > word) {
+        const size_t size = (size_t)(slash - word);
+        pattern->host = arena_copy(arena, word, *word == '[' ? size : strcspn(word, ":/"));
+        if (strpbrk(pattern->host, ".*[") == NULL && !string_is(pattern->host, "localhost"))
+            return "a path starts with a slash, or with a host such as example.org/";
+    }
+    if (slash != NULL) {
+        percent_decode(slash, false);
+        path_normalize(slash);
+        pattern->path = slash;
+    }
+    return query != NULL ? parse_fields(arena, query, pattern) : NULL;
+}
+
+static bool is_known_method(const char *word)
+{
+    static const char *const methods[] = {
+        "GET",   "HEAD",    "POST",     "PUT",       "DELETE", "PATCH", "OPTIONS",
+        "TRACE", "CONNECT", "PROPFIND", "PROPPATCH", "MKCOL",  "COPY",  "MOVE",
+        "LOCK",  "UNLOCK",  "REPORT",   "SEARCH",    "QUERY",  "PURGE", "MKCALENDAR"};
+    for (size_t i = 0; i < COUNT_OF(methods); i++) {
+        if (string_is(word, methods[i]))
+            return true;
+    }
+    return false;
+}
+
+static const char *parse_methods(struct arena *arena, char *list, struct pattern *pattern)
+{
+    for (const char *method; (method = strsep(&list, ",")) != NULL;) {
+        if (*method == '\0')
+            continue;
+        if (!is_known_method(method))
+            return arena_printf(arena,
+                                "\"%s\" is not a method or a path: start a path with a slash, "
+                                "and put a value with spaces in double quotes",
+                                method);
+        *ARENA_APPEND(arena, &pattern->methods) = method;
+    }
+    return NULL;
+}
+
+const char *pattern_parse(struct arena *arena, const char *text, struct pattern *pattern)
+{
+    *pattern = (struct pattern){.text = arena_string(arena, text)};
+    if (strlen(text) > GLOB_MAX)
+        return "the pattern is too long";
+    const char *problem = NULL;
+    char *rest = arena_string(arena, text);
+    for (char *word; problem == NULL && (word = next_word(&rest)) != NULL;) {
+        if (string_after(word, "header:") != NULL || string_after(word, "env:") != NULL)
+            problem = parse_param_test(arena, word, pattern);
+        else if (strpbrk(word, "/?") != NULL)
+            problem = parse_location(arena, word, pattern);
+        else
+            problem = parse_methods(arena, word, pattern);
+    }
+    const size_t tests = pattern->methods.count + pattern->params.count + pattern->fields.count;
+    if (problem == NULL && tests == 0 && pattern->path == NULL)
+        return "expected a pattern, such as /login";
+    return problem;
+}
+
+static bool method_matches(const struct pattern *pattern, const char *method)
+{
+    for (size_t i = 0; i < pattern->methods.count; i++) {
+        const char *wanted = pattern->methods.items[i];
+        if (string_is(wanted, method) || (string_is(wanted, "GET") && string_is(method, "HEAD")))
+            return true;
+    }
+    return pattern->methods.count == 0;
+}
+
+struct tally {
+    size_t seen;
+    size_t matched;
+};
+
+static void tally_value(struct tally *tally, const struct value_test *test, const char *value)
+{
+    tally->seen++;
+    tally->matched += test->glob == NULL || glob_matches(test->glob, value);
+}
+
+static bool tally_passes(struct tally tally, const struct value_test *test, enum doubt doubt)
+{
+    if (test->absent)
+        return tally.seen == 0;
+    return tally.matched > 0 && (doubt == DOUBT_MATCHES || tally.matched == tally.seen);
+}
+
+static bool param_passes(const struct value_test *test, const struct request *request,
+                         enum doubt doubt)
+{
+    struct tally tally = {0};
+    size_t cursor = 0;
+    for (const char *value; (value = request_next_param(request, test->name, &cursor)) != NULL;) {
+        if (*value != '\0')
+            tally_value(&tally, test, value);
+    }
+    /* "header:User-Agent=" is how one asks for a header that is empty or missing. */
+    if (tally.seen == 0)
+        return test->glob != NULL && *test->glob == '\0';
+    return tally_passes(tally, test, doubt);
+}
+
+static bool field_passes(const struct value_test *test, const struct form *form, enum doubt doubt)
+{
+    if (form->in_doubt)
+        return doubt == DOUBT_MATCHES;
+    struct tally tally = {0};
+    for (size_t i = 0; i < form->fields.count; i++) {
+        if (strcmp(form->fields.items[i].name, test->name) == 0)
+            tally_value(&tally, test, form->fields.items[i].value);
+    }
+    return tally_passes(tally, test, doubt);
+}
+
+bool pattern_matches(const struct pattern *pattern, struct request *request, const char *path,
+                     enum doubt doubt)
+{
+    if ((pattern->path != NULL && !glob_covers(pattern->path, path)) ||
+        !method_matches(pattern, request->method) ||
+        (pattern->host != NULL && !glob_matches(pattern->host, request_host(request))))
+        return false;
+    for (size_t i = 0; i < pattern->params.count; i++) {
+        if (!param_passes(&pattern->params.items[i], request, doubt))
+            return false;
+    }
+    /* Fields come last, so that a body is read only when all else holds. */
+    for (size_t i = 0; i < pattern->fields.count; i++) {
+        if (!field_passes(&pattern->fields.items[i], request_form(request), doubt))
+            return false;
+    }
+    return true;
+}
+
+bool patterns_match(const struct patterns *patterns, struct request *request, const char *path,
+                    enum doubt doubt)
+{
+    for (size_t i = 0; i < patterns->count; i++) {
+        if (pattern_matches(&patterns->items[i], request, path, doubt))
+            return true;
+    }
+    return false;
+}

@@ -1,0 +1,186 @@
+#include "request/request.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "util/file.h"
+#include "util/number.h"
+#include "util/text.h"
+
+static int hex_value(char digit)
+{
+    return digit <= '9' ? digit - '0' : ascii_lower(digit) - 'a' + 10;
+}
+
+size_t percent_decode(char *text, bool plus_is_space)
+{
+    size_t size = 0;
+    for (const char *in = text; *in != '\0'; in++) {
+        if (in[0] == '%' && isxdigit((unsigned char)in[1]) && isxdigit((unsigned char)in[2])) {
+            text[size++] = (char)(hex_value(in[1]) << 4 | hex_value(in[2]));
+            in += 2;
+        } else {
+            text[size++] = (char)(*in == '+' && plus_is_space ? ' ' : *in);
+        }
+    }
+    text[size] = '\0';
+    return size;
+}
+
+const char *header_param(struct arena *arena, const char *header)
+{
+    const bool bare = string_is(header, "Content-Type") || string_is(header, "Content-Length");
+    char *name = arena_printf(arena, "%s%s", bare ? "" : "HTTP_", header);
+    for (char *c = name; *c != '\0'; c++)
+        *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
+    return name;
+}
+
+const char *request_next_param(const struct request *request, const char *name, size_t *cursor)
+{
+    const size_t size = strlen(name);
+    while (request->params[*cursor] != NULL) {
+        const char *param = request->params[(*cursor)++];
+        if (param[0] == name[0] && strncmp(param, name, size) == 0 && param[size] == '=')
+            return param + size + 1;
+    }
+    return NULL;
+}
+
+const char *request_param(const struct request *request, const char *name)
+{
+    const char *last = NULL;
+    size_t cursor = 0;
+    for (const char *value; (value = request_next_param(request, name, &cursor)) != NULL;)
+        last = value;
+    return last != NULL && *last != '\0' ? last : NULL;
+}
+
+static const char *param_or(const struct request *request, const char *name, const char *otherwise)
+{
+    const char *value = request_param(request, name);
+    return value != NULL ? value : otherwise;
+}
+
+const char *request_cookie(const struct request *request, const char *name)
+{
+    const size_t size = strlen(name);
+    size_t cursor = 0;
+    for (const char *pair; (pair = request_next_param(request, "HTTP_COOKIE", &cursor)) != NULL;) {
+        /* Apache joins two Cookie lines with a comma. */
+        for (; *(pair += strspn(pair, ";, \t")) != '\0'; pair += strcspn(pair, ";,")) {
+            if (strncmp(pair, name, size) == 0 && pair[size] == '=')
+                return arena_copy(request->arena, pair + size + 1, strcspn(pair + size + 1, ";,"));
+        }
+    }
+    return NULL;
+}
+
+const char *request_host(const struct request *request)
+{
+    const char *host = param_or(request, "HTTP_HOST", param_or(request, "SERVER_NAME", ""));
+    size_t size =
+        host[0] == '[' ? min_size(strcspn(host, "]") + 1, strlen(host)) : strcspn(host, ":");
+    while (size > 0 && host[size - 1] == '.')
+        size--;
+    return arena_copy(request->arena, host, size);
+}
+
+long long request_content_length(const struct request *request)
+{
+    const char *length = request_param(request, "CONTENT_LENGTH");
+    return length != NULL ? max64(strtoll(length, NULL, 10), -1) : -1;
+}
+
+static void add_path(struct request *request, const char *start, size_t size, const char *rest,
+                     bool encoded)
+{
+    const size_t rest_size = strlen(rest);
+    char *path = arena_alloc(request->arena, size + rest_size + 2);
+    path[0] = '/';
+    memcpy(mempcpy(path + 1, start, size), rest, rest_size + 1);
+    if (encoded)
+        percent_decode(path, false);
+    path_normalize(path);
+    if (request->path_count == 0 || strcmp(request->paths[0], path) != 0)
+        request->paths[request->path_count++] = path;
+}
+
+/* Apache passes on a target such as http://host/path as it came. */
+static const char *skip_origin(const char *uri)
+{
+    const char *after_scheme = uri + strcspn(uri, ":/?");
+    if (strncmp(after_scheme, "://", 3) != 0)
+        return uri;
+    return after_scheme + 3 + strcspn(after_scheme + 3, "/?");
+}
+
+void request_init(struct request *request, struct arena *arena, const char *const *params,
+                  bool uri_only)
+{
+    *request = (struct request){.arena = arena, .params = params};
+    request->method = param_or(request, "REQUEST_METHOD", "GET");
+
+    const char *uri = skip_origin(param_or(request, "REQUEST_URI", ""));
+    if (*uri != '\0' || uri_only)
+        add_path(request, uri, strcspn(uri, "?#"), "", true);
+    const char *mark = strchr(uri, '?');
+    request->query = mark != NULL ? mark + 1 : "";
+    if (uri_only)
+        return;
+
+    const char *script = param_or(request, "SCRIPT_NAME", "");
+    const char *path_info = param_or(request, "PATH_INFO", "");
+    if (*script != '\0' || *path_info != '\0' || request->path_count == 0)
+        add_path(request, script, strlen(script), path_info, false);
+    /* A rewrite can add fields, so this is the query that the app will see. */
+    request->query = param_or(request, "QUERY_STRING", request->query);
+}
+
+static ssize_t read_source(struct body *body, char *buffer, size_t size)
+{
+    if (body->ended || body->source.read == NULL)
+        return body->broken ? -1 : 0;
+    const ssize_t got = body->source.read(body->source.context, buffer, size);
+    body->ended = got <= 0;
+    body->broken = got < 0;
+    return got;
+}
+
+void request_read_ahead(struct request *request, size_t size)
+{
+    struct body *body = &request->body;
+    if (body->ended || body->ahead_size >= size)
+        return;
+    char *buffer = arena_alloc(request->arena, size);
+    if (body->ahead_size > 0)
+        memcpy(buffer, body->ahead, body->ahead_size);
+    body->ahead = buffer;
+    ssize_t got = 0;
+    while (body->ahead_size < size &&
+           (got = read_source(body, buffer + body->ahead_size, size - body->ahead_size)) > 0)
+        body->ahead_size += (size_t)got;
+}
+
+bool request_has_body(struct request *request)
+{
+    if (request_content_length(request) > 0)
+        return true;
+    if (request->body.source.read == NULL) /* only deciding: the length may have been withheld */
+        return request_param(request, "CONTENT_TYPE") != NULL || string_is(request->method, "POST");
+    request_read_ahead(request, 1);
+    return request->body.ahead_size > 0 || request->body.broken;
+}
+
+ssize_t request_read(struct request *request, char *buffer, size_t size)
+{
+    struct body *body = &request->body;
+    if (body->ahead_size == 0)
+        return read_source(body, buffer, size);
+    size = min_size(size, body->ahead_size);
+    memcpy(buffer, body->ahead, size);
+    body->ahead += size;
+    body->ahead_size -= size;
+    return (ssize_t)size;
+}

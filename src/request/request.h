@@ -1,0 +1,61 @@
+/* A request as the web server describes it: CGI params, and a body that is read on demand. */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "util/alloc.h"
+
+struct body_source {
+    /* As read(2), but it blocks until there is something to say. NULL if there is no body to see.
+     */
+    ssize_t (*read)(void *context, char *buffer, size_t size);
+    void *context;
+};
+
+struct body {
+    struct body_source source;
+    char *ahead; /* read from the source, and not yet by the app */
+    size_t ahead_size;
+    bool ended;  /* the source has no more */
+    bool broken; /* because it failed */
+};
+
+struct request {
+    struct arena *arena;
+    const char *const *params; /* "NAME=value", up to a NULL */
+    const char *method;
+    /* What the client asked for, and what the server made of it if that differs. */
+    const char *paths[2];
+    size_t path_count;
+    const char *query;
+    struct body body;
+    struct form *form; /* see form.h */
+};
+
+/* With `uri_only`, SCRIPT_NAME and QUERY_STRING describe some other request and are ignored. */
+void request_init(struct request *request, struct arena *arena, const char *const *params,
+                  bool uri_only);
+
+/* The last value of a param, or NULL if that is empty: nginx sends unset params as empty. */
+const char *request_param(const struct request *request, const char *name);
+/* Each value of a param in turn, then NULL. `*cursor` starts at 0. */
+const char *request_next_param(const struct request *request, const char *name, size_t *cursor);
+/* The first value of a cookie, or NULL. */
+const char *request_cookie(const struct request *request, const char *name);
+/* The host that was asked for, without its port. Never NULL. */
+const char *request_host(const struct request *request);
+/* CONTENT_LENGTH, or -1. */
+long long request_content_length(const struct request *request);
+
+/* Reads up to `size` bytes of the body ahead, in all, and leaves them for request_read. */
+void request_read_ahead(struct request *request, size_t size);
+/* With no CONTENT_LENGTH, this waits for the body's first byte or its end. */
+bool request_has_body(struct request *request);
+/* The body's next bytes: 0 at its end, -1 if it broke off. */
+ssize_t request_read(struct request *request, char *buffer, size_t size);
+
+/* "User-Agent" arrives as "HTTP_USER_AGENT". */
+const char *header_param(struct arena *arena, const char *header);
+/* Decodes %XX in place, once, and returns the size, as the result may hold NULs. */
+size_t percent_decode(char *text, bool plus_is_space);
