@@ -1,0 +1,186 @@
+/* Rows are keyed by hashes, so a client is found by trying each label that it could have. */
+#include "limiter/account.h"
+
+#include <string.h>
+
+#include "limiter/bucket.h"
+#include "limiter/charges.h"
+#include "limiter/client.h"
+#include "limiter/label.h"
+#include "request/form.h"
+
+/* So that one address with endless invented values does not hold the writer lock for long. */
+enum { LABELS_MAX = 200 };
+
+struct search {
+    const struct limiter *limiter;
+    struct arena *arena;
+    const struct account_query *query;
+    struct account *account;
+    struct strings labels;
+    size_t plain_labels; /* the first ones; the rest are combinations */
+};
+
+static void add_label(struct search *search, const char *label)
+{
+    for (size_t i = 0; i < search->labels.count; i++) {
+        if (strcmp(search->labels.items[i], label) == 0)
+            return;
+    }
+    if (search->labels.count < LABELS_MAX)
+        *ARENA_APPEND(search->arena, &search->labels) = label;
+}
+
+static bool has_part(const char *label, const char *part)
+{
+    const size_t size = strlen(part);
+    for (const char *at = label; (at = strstr(at, part)) != NULL; at++) {
+        if ((at == label || at[-1] == '+') && (at[size] == '\0' || at[size] == '+'))
+            return true;
+    }
+    return false;
+}
+
+/* A combination cannot be worked out from one of its parts, but one that matters is in the lists.
+ */
+static void add_combinations(struct search *search, const struct top *top)
+{
+    const struct top_list list = top_list(top, search->arena, clock_wall());
+    for (size_t i = 0; i < list.count; i++) {
+        for (size_t plain = 0; plain < search->plain_labels; plain++) {
+            if (has_part(list.items[i].label, search->labels.items[plain]))
+                add_label(search, list.items[i].label);
+        }
+    }
+}
+
+static void find_labels(struct search *search)
+{
+    const struct limiter *limiter = search->limiter;
+    const struct client *client = &search->account->client;
+    struct network network;
+    add_label(search, client->label);
+    add_label(search, client->typed);
+    add_label(search, label_value(limiter, search->arena, client->typed));
+    add_label(search,
+              label_value(limiter, search->arena, field_fold(search->arena, client->typed)));
+    if (network_parse(client->typed, &network))
+        add_label(search, label_network(search->arena, network));
+    if (client->origin.known)
+        add_label(search, label_net(search->arena, client->origin.candidates.items));
+    search->plain_labels = search->labels.count;
+    add_combinations(search, &limiter->store->shared->most_refused);
+    add_combinations(search, &limiter->store->shared->heaviest);
+}
+
+static bool is_listed(const struct search *search, const struct account_entry *entry)
+{
+    for (size_t i = 0; i < search->account->entries.count; i++) {
+        const struct account_entry *other = &search->account->entries.items[i];
+        if (other->limit == entry->limit && other->label == entry->label &&
+            other->is_ceiling == entry->is_ceiling && other->rate.window == entry->rate.window)
+            return true;
+    }
+    return false;
+}
+
+static void visit_bucket(struct txn *txn, const struct search *search, struct account_entry entry,
+                         uint64_t label_hash)
+{
+    struct bucket bucket;
+    if (entry.rate.amount == RATE_UNLIMITED || is_listed(search, &entry) ||
+        !bucket_open(&bucket, txn,
+                     bucket_id(entry.limit, &entry.rate, entry.is_ceiling, label_hash),
+                     &entry.rate))
+        return;
+    entry.standing = meter_standing(&bucket.meter);
+    entry.retry = meter_judge(&bucket.meter, 1).retry;
+    if (entry.standing.used > 0)
+        *ARENA_APPEND(search->arena, &search->account->entries) = entry;
+    if (search->query->clear_buckets) {
+        bucket.row.record = (struct record){0};
+        txn_put(txn, &bucket.row);
+    }
+}
+
+static void visit_allowance(struct txn *txn, const struct search *search,
+                            struct account_entry entry, uint64_t label_hash)
+{
+    visit_bucket(txn, search, entry, label_hash);
+    if (entry.limit->inventable) {
+        entry.is_ceiling = true;
+        entry.rate = ceiling_rate(entry.limit, entry.rate);
+        visit_bucket(txn, search, entry, label_hash);
+    }
+}
+
+static void visit_label(struct txn *txn, const struct search *search, const struct limit *limit,
+                        const char *label)
+{
+    const uint64_t hash = store_hash(search->limiter->store, label);
+    const char *lane = string_after(label, "all:");
+    struct account_entry entry = {.limit = limit, .label = label};
+    /* Its own plan's rate comes first. A cookie may put it in another, with another window. */
+    entry.rate = limit_allowance(limit, lane ? lane : search->account->client.plan)->rate;
+    visit_allowance(txn, search, entry, hash);
+    for (size_t i = 0; i < limit->allowances.count && limit->allowances.count > 1; i++) {
+        entry.rate = limit->allowances.items[i].rate;
+        visit_allowance(txn, search, entry, hash);
+    }
+
+    struct row ban = {.id = ban_id(limit, hash)};
+    if (!txn_get(txn, &ban))
+        return;
+    *ARENA_APPEND(search->arena, &search->account->entries) = (struct account_entry){
+        .limit = limit, .label = label, .banned = ban.record.expires - txn->at.now};
+    if (search->query->clear_bans) {
+        ban.record = (struct record){0};
+        txn_put(txn, &ban);
+    }
+}
+
+static bool is_asked_for(const struct search *search, const struct limit *limit)
+{
+    return search->query->limit == NULL || search->query->limit == limit;
+}
+
+static void visit_all(struct txn *txn, void *context)
+{
+    const struct search *search = context;
+    const struct config *config = search->limiter->config;
+    search->account->entries.count = 0;
+    for (size_t i = 0; i < config->limits.count; i++) {
+        const struct limit *limit = &config->limits.items[i];
+        const bool combines = limit->per.count > 1 || limit->inventable;
+        const size_t labels = combines ? search->labels.count : search->plain_labels;
+        for (size_t label = 0; label < labels && is_asked_for(search, limit); label++)
+            visit_label(txn, search, limit, search->labels.items[label]);
+    }
+}
+
+static void forget_refusals(const struct search *search)
+{
+    const struct config *config = search->limiter->config;
+    struct store *store = search->limiter->store;
+    for (size_t label = 0; label < search->labels.count; label++) {
+        const uint64_t hash = store_hash(store, search->labels.items[label]);
+        for (size_t i = 0; i < config->limits.count; i++) {
+            const struct limit *limit = &config->limits.items[i];
+            if (!is_asked_for(search, limit))
+                continue;
+            notes_forget(&store->shared->refusals, note_id(limit, NOTE_STRIKES, hash));
+            notes_forget(&store->shared->refusals, note_id(limit, NOTE_RUN, hash));
+        }
+    }
+}
+
+bool account_find(const struct limiter *limiter, struct arena *arena,
+                  const struct account_query *query, struct account *account)
+{
+    *account = (struct account){.client = client_of_text(limiter, arena, query->client)};
+    struct search search = {.limiter = limiter, .arena = arena, .query = query, .account = account};
+    find_labels(&search);
+    if (query->clear_bans)
+        forget_refusals(&search);
+    return store_run(limiter->store, visit_all, &search);
+}

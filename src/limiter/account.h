@@ -1,0 +1,33 @@
+/* One client's usage under every limit, to show or to clear. */
+#pragma once
+
+#include "limiter/limiter.h"
+
+struct account_entry {
+    const struct limit *limit;
+    const char *label;
+    struct rate rate;
+    bool is_ceiling;
+    struct standing standing;
+    int64_t retry;  /* until a request of cost 1 would fit */
+    int64_t banned; /* for how much longer. An entry is of a bucket or of a ban, never both */
+};
+
+struct account {
+    struct client client;
+    struct {
+        struct account_entry *items;
+        size_t count;
+    } entries;
+};
+
+struct account_query {
+    const char *client;
+    const struct limit *limit; /* NULL for all of them */
+    bool clear_buckets;
+    bool clear_bans;
+};
+
+/* Finds what is in use, as it was before any clearing. False if the store failed. */
+bool account_find(const struct limiter *limiter, struct arena *arena,
+                  const struct account_query *query, struct account *account);

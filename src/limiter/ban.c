@@ -1,0 +1,132 @@
+/* A ban's record is the limit's name, a space and the label, so that bans can be listed. */
+#include "limiter/ban.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "limiter/bucket.h"
+#include "limiter/label.h"
+#include "util/log.h"
+#include "util/number.h"
+
+const char *charge_culprit(const struct decision *decision, const struct charge *charge)
+{
+    return charge->limit->inventable ? decision->client.address : charge->label;
+}
+
+static int64_t time_left(struct txn *txn, const struct decision *decision,
+                         const struct limit *limit, const char *label)
+{
+    struct row row = {.id = ban_id(limit, store_hash(decision->limiter->store, label))};
+    return txn_get(txn, &row) ? row.record.expires - txn->at.now : 0;
+}
+
+int64_t ban_time_left(struct txn *txn, const struct decision *decision, const struct charge *charge)
+{
+    if (charge->limit->ban.duration == 0)
+        return 0;
+    const char *culprit = charge_culprit(decision, charge);
+    if (strcmp(culprit, LABEL_UNKNOWN) != 0)
+        return time_left(txn, decision, charge->limit, culprit);
+    /* Muddling the forwarding header is no way out of a ban. */
+    const struct origin *origin = &decision->client.origin;
+    const int prefix = (int)decision->limiter->config->server.ipv6_prefix;
+    int64_t longest = 0;
+    for (size_t i = 0; i < origin->candidates.count; i++) {
+        const struct network network = network_of_client(&origin->candidates.items[i], prefix);
+        longest = max64(longest, time_left(txn, decision, charge->limit,
+                                           label_network(decision->arena, network)));
+    }
+    return longest;
+}
+
+struct sentence {
+    const struct limit *limit;
+    const char *label;
+    uint64_t label_hash;
+    bool is_new;
+};
+
+static void start_ban(struct txn *txn, void *context)
+{
+    struct sentence *sentence = context;
+    struct row row = {.id = ban_id(sentence->limit, sentence->label_hash)};
+    sentence->is_new = !txn_get(txn, &row);
+    if (!sentence->is_new)
+        return;
+    row.record.expires = txn->at.now + sentence->limit->ban.duration;
+    row.record.size = (uint16_t)snprintf((char *)row.record.bytes, RECORD_MAX, "%s %.*s",
+                                         sentence->limit->name, LABEL_MAX, sentence->label);
+    txn_put(txn, &row);
+}
+
+static bool is_to_blame(const struct decision *decision, const struct charge *charge)
+{
+    if (charge->overflowed || strcmp(charge_culprit(decision, charge), LABEL_UNKNOWN) == 0)
+        return false;
+    if (charge->role == ROLE_CEILING) /* one request is one refusal */
+        return charge[-1].refusal == NOT_REFUSED || charge[-1].role == ROLE_SHARED;
+    return charge->role == ROLE_OWN || !charge->limit->inventable;
+}
+
+void ban_count_refusal(const struct decision *decision, struct charge *charge)
+{
+    const struct limit *limit = charge->limit;
+    if (limit->ban.duration == 0 || !is_to_blame(decision, charge))
+        return;
+    struct store *store = decision->limiter->store;
+    struct sentence sentence = {.limit = limit, .label = charge_culprit(decision, charge)};
+    sentence.label_hash = store_hash(store, sentence.label);
+    const uint64_t strikes = note_id(limit, NOTE_STRIKES, sentence.label_hash);
+    if (notes_count(&store->shared->refusals, strikes, decision->tick, charge->rate.window) <
+            limit->ban.after ||
+        !tier_run(decision->tier, start_ban, &sentence))
+        return;
+    notes_forget(&store->shared->refusals, strikes);
+    charge->refusal = REFUSED_BAN;
+    charge->verdict.retry = max64(charge->verdict.retry, limit->ban.duration);
+    if (sentence.is_new && store->clock == NULL)
+        log_line("%s client=%s limit=%s seconds=%" PRId64, limit->dry_run ? "would ban" : "banned",
+                 sentence.label, limit->name, divide_up(limit->ban.duration, SECOND));
+}
+
+struct listing {
+    struct arena *arena;
+    struct automatic_bans *bans;
+    int64_t now;
+};
+
+static void list_one(const struct row *row, void *context)
+{
+    const struct listing *listing = context;
+    char *label = arena_copy(listing->arena, (const char *)row->record.bytes, row->record.size);
+    const char *limit = strsep(&label, " ");
+    if (label != NULL)
+        *ARENA_APPEND(listing->arena, listing->bans) =
+            (struct automatic_ban){limit, label, row->record.expires - listing->now};
+}
+
+static void list_all(struct txn *txn, void *context)
+{
+    struct listing *listing = context;
+    listing->bans->count = 0;
+    listing->now = txn->at.now;
+    txn_each_ban(txn, list_one, listing);
+}
+
+static int compare_bans(const void *first, const void *second)
+{
+    return compare64(((const struct automatic_ban *)second)->left,
+                     ((const struct automatic_ban *)first)->left);
+}
+
+bool bans_list(struct store *store, struct arena *arena, struct automatic_bans *bans)
+{
+    *bans = (struct automatic_bans){0};
+    const bool listed = store_run(store, list_all, &(struct listing){arena, bans, 0});
+    if (bans->count > 0)
+        qsort(bans->items, bans->count, sizeof *bans->items, compare_bans);
+    return listed;
+}

@@ -1,0 +1,7 @@
+/* A copy of a store that is in use. The copy is a store itself, under the usual two names. */
+#pragma once
+
+#include "store/place.h"
+
+/* Returns NULL, or what went wrong. An older backup is replaced only by a whole new one. */
+const char *backup_store(struct arena *arena, const struct place *from, const struct place *to);
