@@ -1,0 +1,33 @@
+/*
+ * Carries the request's body to the app. Reading a FastCGI stream can only block, so this has a
+ * thread of its own, and an app may write its answer before it has read its input.
+ */
+#pragma once
+
+#include <pthread.h>
+#include <semaphore.h>
+
+#include "app/relay.h"
+
+struct feeder {
+    struct relay *relay;
+    int fd; /* does not block */
+    /* Sends a piece of the body; with size 0, its end. False if the app takes no more. */
+    bool (*send)(struct feeder *feeder, const char *bytes, size_t size);
+    /* Ends the app, which must not take half a body for a whole one. */
+    void (*abort)(struct feeder *feeder);
+    pid_t child;
+
+    bool running;
+    pthread_t thread;
+    sem_t done;
+    atomic_bool app_is_done;
+    atomic_bool body_broke;
+};
+
+/* If there is no thread to be had, the relay fails. */
+void feeder_start(struct feeder *feeder);
+/* Call when the app is done, whether it was started or not. */
+void feeder_finish(struct feeder *feeder);
+/* For `send`: writes all of it, unless the app closes its end or is done. */
+bool feeder_write(struct feeder *feeder, const void *bytes, size_t size);

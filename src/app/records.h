@@ -1,0 +1,40 @@
+/* FastCGI records, for the two jobs that libfcgi does not do: being a client, and looking ahead. */
+#pragma once
+
+#include <fastcgi.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "util/text.h"
+
+struct record_head {
+    int type;
+    size_t content;
+    size_t padding;
+};
+
+/* False if it is not FastCGI. */
+bool record_head_read(const uint8_t bytes[FCGI_HEADER_LEN], struct record_head *head);
+/* Appends the content as records of request 1: one empty record if there is no content. */
+void records_write(struct text *out, int type, const char *content, size_t size);
+/* Appends "NAME=value" to the content of FCGI_PARAMS. */
+void records_add_param(struct text *content, const char *param);
+
+/* Splits a stream of records, fed in pieces of any size. Starts zeroed. */
+struct record_reader {
+    uint8_t head_bytes[FCGI_HEADER_LEN];
+    size_t head_size;
+    struct record_head head; /* with what is left of its content and padding */
+};
+
+enum reader_step { READER_HUNGRY, READER_CONTENT, READER_BROKEN };
+
+struct piece {
+    char *bytes;
+    size_t size;
+};
+
+/* Takes from `input` until it has some `content`, whose type is in `reader->head`. */
+enum reader_step record_reader_next(struct record_reader *reader, struct piece *input,
+                                    struct piece *content);

@@ -1,0 +1,192 @@
+/* `check` creates nothing, so it looks at the store's files only through the file system. */
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "config/describe.h"
+#include "limiter/charges.h"
+#include "report/table.h"
+#include "util/file.h"
+
+static void print_patterns(const char *word, const struct patterns *patterns)
+{
+    for (size_t i = 0; i < patterns->count; i++)
+        printf("  %s %s\n", word, patterns->items[i].text);
+}
+
+static void print_rates(struct arena *arena, const struct limit *limit)
+{
+    for (size_t i = 0; i < limit->allowances.count; i++) {
+        const struct allowance *allowance = &limit->allowances.items[i];
+        const struct rate ceiling = ceiling_rate(limit, allowance->rate);
+        if (i > 0)
+            printf("  plan %s: %s\n", allowance->plan,
+                   describe_rate_fully(arena, &allowance->rate, limit->unit));
+        if (limit->inventable && ceiling.amount > 0)
+            printf("  %sat most %s from one address\n", i > 0 ? "  " : "",
+                   describe_rate(arena, &ceiling, limit->unit));
+    }
+}
+
+static void print_limit(struct arena *arena, const struct limit *limit)
+{
+    const struct rate *rate = &limit->allowances.items[0].rate;
+    print_toned(TONE_TITLE, arena_printf(arena, "limit %s", limit->name));
+    printf(": %s", describe_limit(arena, limit));
+    if (rate->amount > 0)
+        printf(" (%s)", algorithm_names[rate->algorithm]);
+    puts(limit->dry_run ? ", as a dry run" : "");
+    print_patterns("on", &limit->match);
+    print_patterns("except", &limit->except);
+    print_rates(arena, limit);
+    for (size_t i = 0; i < limit->costs.count; i++)
+        printf("  %s costs %s\n", limit->costs.items[i].pattern.text,
+               describe_number(arena, limit->costs.items[i].amount));
+    if (limit->costs.has_rest)
+        printf("  %s costs %s\n", limit->costs.count > 0 ? "the rest" : "each request",
+               describe_number(arena, limit->costs.rest));
+    if (limit->concurrent > 0)
+        printf("  up to %s wait up to %s for a slot\n", describe_number(arena, limit->slot_queue),
+               describe_duration(arena, limit->wait));
+    if (limit->refund.count > 0)
+        puts("  some responses give the charge back");
+    if (limit->ban.duration > 0)
+        printf("  a ban of %s after %s refused in one window\n",
+               describe_duration(arena, limit->ban.duration),
+               describe_number(arena, limit->ban.after));
+}
+
+static void note(const char *text)
+{
+    print_toned(TONE_WARNING, "note: ");
+    puts(text);
+}
+
+static void note_costs(struct arena *arena, const struct limit *limit)
+{
+    const struct rate *rate = &limit->allowances.items[0].rate;
+    const int64_t capacity = rate->algorithm == TOKEN_BUCKET ? rate->burst : rate->amount;
+    int64_t highest = limit->costs.rest;
+    for (size_t i = 0; i < limit->costs.count; i++)
+        highest = limit->costs.items[i].amount > highest ? limit->costs.items[i].amount : highest;
+    if (capacity > 0 && highest > capacity && rate->algorithm != LEAKY_BUCKET)
+        note(arena_printf(arena, "limit %s: a cost of %s can never fit in its rate", limit->name,
+                          describe_number(arena, highest)));
+}
+
+static bool has_members(const struct invocation *invocation, const char *name,
+                        const struct place *place)
+{
+    const struct config *config = invocation->limiter.config;
+    for (size_t i = 0; i < config->plans.count; i++) {
+        if (string_is(config->plans.items[i].name, name))
+            return true;
+    }
+    return string_is(name, PLAN_ANONYMOUS) || string_is(name, PLAN_USER) ||
+           registry_may_have_plan(place, name);
+}
+
+static void note_oddities(struct invocation *invocation, const struct place *place)
+{
+    const struct config *config = invocation->limiter.config;
+    struct arena *arena = &invocation->arena;
+    if (config->limits.count == 0)
+        note("there is no [limit], so every request passes");
+    if (config->apps.count == 0)
+        note("there is no [app], so fcgilimit can only decide for a web server or a script");
+    for (size_t i = 0; i < config->limits.count; i++) {
+        const struct limit *limit = &config->limits.items[i];
+        note_costs(arena, limit);
+        if (config->apps.count == 0 && describe_needs_app(arena, limit) != NULL)
+            note(arena_printf(arena, "limit %s: %s cannot work without an [app]", limit->name,
+                              describe_needs_app(arena, limit)));
+        for (size_t j = 1; j < limit->allowances.count; j++) {
+            const char *plan = limit->allowances.items[j].plan;
+            if (config_plan_name(config, plan) == plan && !has_members(invocation, plan, place))
+                note(arena_printf(arena,
+                                  "nobody is in plan %s yet: fcgilimit key add NAME --plan %s",
+                                  plan, plan));
+        }
+    }
+}
+
+/* Returns whether it can be run. */
+static bool check_app(struct invocation *invocation, const struct app *app)
+{
+    struct stat status;
+    const char *target = app->cgi != NULL ? app->cgi : app->fastcgi;
+    const bool exists = stat(target, &status) == 0;
+    if (app->cgi != NULL && (!exists || access(target, X_OK) != 0)) {
+        fprintf(stderr, "%s:%d: cgi = %s: %s; expected an executable program or a folder of them\n",
+                invocation->config_file, app->line, target, strerror(errno));
+        return false;
+    }
+    const char *kind = "the FastCGI app at";
+    if (app->cgi != NULL)
+        kind = S_ISDIR(status.st_mode) ? "the CGI programs in" : "the CGI program";
+    print_toned(TONE_TITLE,
+                arena_printf(&invocation->arena, "app%s%s", *app->name ? " " : "", app->name));
+    printf(": %s %s\n", kind, target);
+    print_patterns("on", &app->match);
+    if (app->fastcgi != NULL && target[0] == '/' && !exists)
+        note("that socket is not there now; is the app running?");
+    return true;
+}
+
+/* NULL if a store could be kept there. */
+static const char *place_problem(struct arena *arena, const struct place *place)
+{
+    struct stat status;
+    if (stat(place->counters, &status) == 0 && !S_ISREG(status.st_mode))
+        return "it is not a file; expected a name such as /var/lib/fcgilimit/state.db";
+    const char *folder = place->folder;
+    while (stat(folder, &status) != 0 && errno != EACCES && strcmp(folder, "/") != 0)
+        folder = path_folder(arena, folder);
+    if (stat(folder, &status) == 0 && !S_ISDIR(status.st_mode))
+        return arena_printf(arena, "%s is not a folder", folder);
+    if (access(folder, W_OK) != 0 && errno == EROFS)
+        return "it is on a read-only file system";
+    return NULL;
+}
+
+static bool check_store(struct invocation *invocation, const struct place *place)
+{
+    const struct store_settings *settings = &invocation->limiter.config->store;
+    struct arena *arena = &invocation->arena;
+    const char *problem = place_problem(arena, place);
+    if (problem != NULL) {
+        fprintf(stderr, "%s:%d: path = %s: %s\n", invocation->config_file, settings->path_line,
+                settings->path, problem);
+        return false;
+    }
+    print_toned(TONE_TITLE, "store");
+    printf(": %s%s; on_error = %s\n", settings->path,
+           settings->redis.url != NULL ? ", with the rates shared through Redis" : "",
+           on_error_names[settings->on_error]);
+    struct stat folder;
+    if (stat(place->folder, &folder) != 0)
+        note(arena_printf(arena, "%s: %s; the workers must be able to make it or write to it",
+                          place->folder, strerror(errno)));
+    else if (folder.st_uid == 0 && (folder.st_mode & (S_IWGRP | S_IWOTH)) == 0)
+        note(arena_printf(arena, "only root can write to %s; give it to the workers' user",
+                          place->folder));
+    return true;
+}
+
+int command_check(struct invocation *invocation)
+{
+    const struct config *config = invocation->limiter.config;
+    const struct place place = place_of(&invocation->arena, config->store.path);
+    bool sound = true;
+    for (size_t i = 0; i < config->apps.count; i++)
+        sound = check_app(invocation, &config->apps.items[i]) && sound;
+    for (size_t i = 0; i < config->limits.count; i++)
+        print_limit(&invocation->arena, &config->limits.items[i]);
+    sound = check_store(invocation, &place) && sound;
+    note_oddities(invocation, &place);
+    if (sound)
+        print_toned(TONE_GOOD, "The config is valid.\n");
+    return sound ? EX_OK : EX_CONFIG;
+}

@@ -1,0 +1,152 @@
+#include <stdio.h>
+#include <string.h>
+
+#include "cli/command.h"
+#include "config/describe.h"
+#include "gateway/page.h"
+#include "limiter/record.h"
+#include "limiter/standing.h"
+#include "report/json.h"
+#include "report/table.h"
+
+/* From the range for documentation, so that it has used nothing. */
+#define STRANGER "192.0.2.1"
+
+/* Returns false after saying what is wrong. */
+static bool add_params(struct invocation *invocation, struct strings *params)
+{
+    struct arena *arena = &invocation->arena;
+    const struct strings *words = &invocation->arguments;
+    const char *url = words->items[words->count - 1];
+    const char *address =
+        invocation->options[OPTION_IP] != NULL ? invocation->options[OPTION_IP] : STRANGER;
+    const char *scheme_end = strstr(url, "://");
+    if (!address_parse(address, strlen(address), &(struct address){0}))
+        return fail(false, "--ip %s: expected an address such as 192.0.2.7", address);
+    if (url[0] != '/' && scheme_end == NULL)
+        return fail(false, "expected a URL such as /path?query or https://host/path, not \"%s\"",
+                    url);
+    *ARENA_APPEND(arena, params) =
+        arena_printf(arena, "REQUEST_METHOD=%s", words->count > 1 ? words->items[0] : "GET");
+    *ARENA_APPEND(arena, params) = arena_printf(arena, "REQUEST_URI=%s", url);
+    *ARENA_APPEND(arena, params) = arena_printf(arena, "REMOTE_ADDR=%s", address);
+    if (url[0] != '/')
+        *ARENA_APPEND(arena, params) = arena_printf(
+            arena, "SERVER_NAME=%.*s", (int)strcspn(scheme_end + 3, "/?"), scheme_end + 3);
+    for (size_t i = 0; i < invocation->headers.count; i++) {
+        char *value = arena_string(arena, invocation->headers.items[i]);
+        const char *name = string_trim(strsep(&value, ":"));
+        if (value == NULL)
+            return fail(false, "expected a header such as -H 'X-API-Key: secret'");
+        *ARENA_APPEND(arena, params) =
+            arena_printf(arena, "%s=%s", header_param(arena, name), string_trim(value));
+    }
+    *ARENA_APPEND(arena, params) = NULL;
+    return true;
+}
+
+static const char *verdict_in_words(struct arena *arena, const struct charge *charge)
+{
+    const char *mood = charge->limit->dry_run ? "would refuse" : "refuses";
+    if (charge->refusal == NOT_REFUSED)
+        return charge->verdict.delay > 0
+                   ? arena_printf(arena, "delays by %s",
+                                  describe_duration(arena, charge->verdict.delay))
+                   : "allows";
+    if (charge->verdict.retry == RETRY_NEVER)
+        return arena_printf(arena, "%s always", mood);
+    return arena_printf(arena, "%s for %s%s", mood, describe_wait(arena, charge->verdict.retry),
+                        charge->refusal == REFUSED_BAN ? " (banned)" : "");
+}
+
+static void print_charges(struct arena *arena, const struct decision *decision)
+{
+    struct table table = table_new(arena, "lllrrl", "LIMIT|COUNTS|RATE|COST|LEFT|VERDICT");
+    for (size_t i = 0; i < decision->charges.count; i++) {
+        const struct charge *charge = &decision->charges.items[i];
+        const char *rate = describe_rate(arena, &charge->rate, charge->limit->unit);
+        table_add(&table, arena_printf(arena, "%s%s", charge->limit->name,
+                                       charge->role == ROLE_CEILING ? " (ceiling)" : ""));
+        table_add(&table, charge->label);
+        table_add(&table, charge->slots > 0
+                              ? arena_printf(arena, "%s, %d at once", rate, (int)charge->slots)
+                              : rate);
+        table_add_number(&table, charge->cost);
+        table_add(&table,
+                  charge_has_rate(charge) ? describe_number(arena, charge_available(charge)) : "-");
+        table_add_toned(&table, verdict_in_words(arena, charge),
+                        charge->refusal ? TONE_BAD : TONE_GOOD);
+    }
+    table_print(&table);
+}
+
+static void print_for_people(struct arena *arena, const struct decision *decision)
+{
+    printf("Client %s, in plan %s%s.\n\n", decision->client.label, decision->client.plan,
+           decision->client.exempt ? ", is exempt" : "");
+    if (decision->charges.count > 0)
+        print_charges(arena, decision);
+    else
+        puts(decision->answer == ANSWER_BANNED ? "It is banned by hand: see fcgilimit bans."
+                                               : "No limit applies.");
+    fputs("\nThe answer now: ", stdout);
+    if (decision->answer == ANSWER_PASS)
+        print_toned(TONE_GOOD, "allowed.\n");
+    else
+        print_toned(TONE_BAD, arena_printf(arena, "%d. %s\n", refusal_status(decision),
+                                           refusal_detail(decision)));
+}
+
+static void print_json(const struct decision *decision)
+{
+    const bool allowed = decision->answer == ANSWER_PASS;
+    struct text out = {0};
+    text_printf(&out, "{\"allowed\": %s, \"exempt\": %s", json_bool(allowed),
+                json_bool(decision->client.exempt));
+    json_member(&out, "client", decision->client.label);
+    json_member(&out, "plan", decision->client.plan);
+    json_number(&out, "status", allowed ? 200 : refusal_status(decision));
+    if (!allowed && decision->retry != RETRY_NEVER)
+        json_number(&out, "retry_after", decision_retry_seconds(decision));
+    json_number(&out, "delay_ms", decision->delay);
+    text_put(&out, ", \"limits\": [");
+    for (size_t i = 0; i < decision->charges.count; i++) {
+        const struct charge *charge = &decision->charges.items[i];
+        text_printf(&out, "%s{\"name\": \"%s\", \"ceiling\": %s, \"dry_run\": %s", json_comma(i),
+                    charge->limit->name, json_bool(charge->role == ROLE_CEILING),
+                    json_bool(charge->limit->dry_run));
+        json_member(&out, "client", charge->label);
+        json_number(&out, "cost", charge->cost);
+        if (charge_has_rate(charge))
+            json_number(&out, "remaining", charge_available(charge));
+        json_member(&out, "refusal", charge->refusal ? refusal_names[charge->refusal] : NULL);
+        text_put(&out, "}");
+    }
+    json_print(&out, "]}");
+}
+
+static ssize_t read_no_body(void *context, char *buffer, size_t size)
+{
+    (void)context;
+    memset(buffer, 0, size);
+    return 0;
+}
+
+int command_explain(struct invocation *invocation)
+{
+    struct strings params = {0};
+    if (!add_params(invocation, &params))
+        return EX_USAGE;
+    struct request request;
+    struct decision decision;
+    request_init(&request, &invocation->arena, params.items, true);
+    request.body.source.read = read_no_body;
+    limiter_decide(&invocation->limiter, &request, DECIDE_PEEK, &decision);
+    if (decision.tier != NULL && decision.tier->name != invocation->limiter.store->first_tier)
+        return fail_of_store(invocation);
+    if (invocation->options[OPTION_JSON] != NULL)
+        print_json(&decision);
+    else
+        print_for_people(&invocation->arena, &decision);
+    return EX_OK;
+}

@@ -1,0 +1,194 @@
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli/command.h"
+#include "limiter/standing.h"
+#include "report/json.h"
+#include "report/log_reader.h"
+#include "report/replay.h"
+#include "report/sorter.h"
+#include "util/log.h"
+#include "util/number.h"
+
+enum {
+    SORT_MEMORY = 48 * 1024 * 1024,
+    UNREADABLE_NAMED = 5,
+    LINES_PER_PROGRESS = 1 << 15,
+    BAR_WIDTH = 40,
+};
+
+struct replaying {
+    const struct invocation *invocation;
+    struct replay replay;
+    struct sorter *sorter;
+    struct text scratch;
+    int64_t lines;
+    bool shows_progress;
+};
+
+static void show_progress(const struct replaying *replaying, const char *phase, int64_t done,
+                          int64_t all)
+{
+    static const char bar[BAR_WIDTH + 1] = "########################################";
+    if (!replaying->shows_progress)
+        return;
+    const int filled = all > 0 ? (int)(min64(done, all) * BAR_WIDTH / all) : 0;
+    fprintf(stderr, "%-10s[%-*.*s] %3d%%\r", phase, BAR_WIDTH, filled, bar,
+            filled * 100 / BAR_WIDTH);
+}
+
+static void clear_progress(const struct replaying *replaying)
+{
+    if (replaying->shows_progress)
+        fputs("\033[K", stderr);
+}
+
+/* Returns NULL, or why the line cannot be read. */
+static const char *date_line(struct replaying *replaying, const char *line,
+                             struct line_place *place)
+{
+    struct access access;
+    text_clear(&replaying->scratch);
+    text_add(&replaying->scratch, line, place->size);
+    const char *problem = access_parse(replaying->scratch.bytes, &access);
+    place->time = access.time;
+    return problem;
+}
+
+static int read_lines(struct replaying *replaying, struct log_reader *reader, uint32_t file)
+{
+    const char *path = replaying->invocation->arguments.items[file];
+    struct stat status = {0};
+    stat(path, &status);
+    struct line_place place = {.file = file};
+    size_t size = 0;
+    bool too_long = false;
+    for (const char *line; (line = log_reader_line(reader, &size, &too_long)) != NULL;) {
+        if (++place.line % LINES_PER_PROGRESS == 0)
+            show_progress(replaying, "reading", log_reader_offset(reader), status.st_size);
+        if (size == 0 && !too_long)
+            continue;
+        place.size = (uint32_t)size;
+        const char *problem =
+            too_long ? "it is longer than 128 KiB" : date_line(replaying, line, &place);
+        if (problem == NULL && !sorter_add(replaying->sorter, &place, line))
+            return fail(EX_IOERR, "cannot sort in $TMPDIR or /var/tmp: %s", strerror(errno));
+        replaying->lines += problem == NULL;
+        if (problem != NULL && ++replaying->replay.unreadable <= UNREADABLE_NAMED) {
+            clear_progress(replaying);
+            log_line("%s:%" PRId64 ": skipped: %s", path, place.line, problem);
+        }
+    }
+    clear_progress(replaying);
+    const char *problem = log_reader_problem(reader);
+    return problem != NULL ? fail(EX_DATAERR, "cannot read %s: %s", path, problem) : EX_OK;
+}
+
+static int read_logs(struct replaying *replaying)
+{
+    const struct strings *paths = &replaying->invocation->arguments;
+    for (uint32_t file = 0; file < paths->count; file++) {
+        struct log_reader *reader = log_reader_open(paths->items[file]);
+        if (reader == NULL)
+            return fail(EX_NOINPUT, "cannot read %s: %s", paths->items[file], strerror(errno));
+        const int status = read_lines(replaying, reader, file);
+        log_reader_close(reader);
+        if (status != EX_OK)
+            return status;
+    }
+    const int64_t unreadable = replaying->replay.unreadable;
+    if (unreadable > 0 && replaying->lines == 0)
+        return fail(EX_DATAERR, "no line is in the Common or the Combined log format");
+    if (unreadable > 0)
+        log_line("%" PRId64 " of %" PRId64 " lines could not be read", unreadable,
+                 unreadable + replaying->lines);
+    return EX_OK;
+}
+
+static void add_number_or_null(struct text *out, const char *name, int64_t value)
+{
+    if (value >= 0)
+        json_number(out, name, value);
+    else
+        json_member(out, name, NULL);
+}
+
+static void print_each(const struct replaying *replaying, const struct line_place *place,
+                       const struct decision *decision)
+{
+    const struct strings *paths = &replaying->invocation->arguments;
+    const struct charge *charge = decision_tightest(decision);
+    /* What the headers keep from a client is no secret from the admin. */
+    for (size_t i = 0; charge == NULL && i < decision->charges.count; i++)
+        charge = charge_has_rate(&decision->charges.items[i]) ? &decision->charges.items[i] : NULL;
+    const bool allowed = decision->answer == ANSWER_PASS;
+    struct text out = {0};
+    text_printf(&out, "{\"line\": %" PRId64 ", \"allowed\": %s", place->line, json_bool(allowed));
+    json_member(&out, "limit", charge != NULL ? charge->limit->name : NULL);
+    add_number_or_null(&out, "remaining", charge != NULL ? charge_available(charge) : -1);
+    add_number_or_null(&out, "retry_after", allowed ? 0 : decision_retry_seconds(decision));
+    json_number(&out, "delay_ms", decision->delay);
+    if (paths->count > 1)
+        json_member(&out, "file", paths->items[place->file]);
+    json_print(&out, "}");
+}
+
+static int run_lines(struct replaying *replaying)
+{
+    const bool each = replaying->invocation->options[OPTION_EACH] != NULL;
+    struct line_place place;
+    for (char *line; (line = sorter_next(replaying->sorter, &place)) != NULL;) {
+        struct access access;
+        struct arena arena = {0};
+        struct decision decision;
+        access_parse(line, &access);
+        replay_request(&replaying->replay, &access, &arena, &decision);
+        if (each)
+            print_each(replaying, &place, &decision);
+        arena_free(&arena);
+        if (replaying->replay.requests % LINES_PER_PROGRESS == 0)
+            show_progress(replaying, "replaying", replaying->replay.requests, replaying->lines);
+    }
+    clear_progress(replaying);
+    const int error = sorter_error(replaying->sorter);
+    return error != 0 ? fail(EX_IOERR, "cannot sort in $TMPDIR or /var/tmp: %s", strerror(error))
+                      : EX_OK;
+}
+
+static void report(struct replaying *replaying)
+{
+    struct replay *replay = &replaying->replay;
+    if (replaying->invocation->options[OPTION_EACH] != NULL) {
+        for (size_t i = 0; i < replay->skipped.count; i++)
+            log_line("limit %s is not replayed: %s", replay->skipped.items[i].limit->name,
+                     replay->skipped.items[i].reason);
+    } else if (replaying->invocation->options[OPTION_JSON] != NULL) {
+        replay_print_json(replay);
+    } else {
+        replay_print(replay);
+    }
+}
+
+int command_replay(struct invocation *invocation)
+{
+    const bool lines_go_there = invocation->options[OPTION_EACH] != NULL && isatty(STDOUT_FILENO);
+    struct replaying replaying = {
+        .invocation = invocation,
+        .sorter = sorter_new(SORT_MEMORY),
+        .shows_progress = isatty(STDERR_FILENO) && !lines_go_there,
+    };
+    replay_open(&replaying.replay, invocation->limiter.config);
+    int status = read_logs(&replaying);
+    if (status == EX_OK)
+        status = run_lines(&replaying);
+    if (status == EX_OK)
+        report(&replaying);
+    replay_close(&replaying.replay);
+    sorter_free(replaying.sorter);
+    text_free(&replaying.scratch);
+    return status;
+}

@@ -1,0 +1,123 @@
+/* `show` and `reset`: the same look at a client, which `reset` also clears. */
+#include <stdio.h>
+
+#include "cli/command.h"
+#include "config/describe.h"
+#include "limiter/account.h"
+#include "limiter/label.h"
+#include "report/json.h"
+#include "report/table.h"
+#include "util/number.h"
+
+struct showing {
+    struct account account;
+    const char *manual_ban; /* the network, or NULL */
+};
+
+static void add_row(struct table *table, const struct account_entry *entry)
+{
+    struct arena *arena = table->arena;
+    const int64_t wait = entry->banned > 0 ? entry->banned : entry->retry;
+    table_add(table, arena_printf(arena, "%s%s%s", entry->limit->name,
+                                  entry->is_ceiling ? " (ceiling)" : "",
+                                  entry->limit->dry_run ? " (dry run)" : ""));
+    table_add(table, entry->label);
+    table_add(table,
+              entry->banned > 0 ? "-" : describe_rate(arena, &entry->rate, entry->limit->unit));
+    table_add(table, entry->banned > 0 ? "-" : describe_number(arena, entry->standing.used));
+    table_add_number(table, entry->standing.remaining);
+    if (wait == 0)
+        table_add_toned(table, "allowed", TONE_GOOD);
+    else if (wait == RETRY_NEVER)
+        table_add_toned(table, "refused", TONE_BAD);
+    else
+        table_add_toned(table,
+                        arena_printf(arena, "%s for %s", entry->banned > 0 ? "banned" : "refused",
+                                     describe_wait(arena, wait)),
+                        TONE_BAD);
+}
+
+static void print_for_people(struct arena *arena, const struct showing *showing, bool cleared)
+{
+    const struct account *account = &showing->account;
+    struct table table = table_new(arena, "lllrrl",
+                                   cleared ? "LIMIT|COUNTED AS|RATE|USED|LEFT|WAS"
+                                           : "LIMIT|COUNTED AS|RATE|USED|LEFT|NOW");
+    for (size_t i = 0; i < account->entries.count; i++)
+        add_row(&table, &account->entries.items[i]);
+    if (table_is_empty(&table)) {
+        puts(cleared ? "Nothing to clear: this client has nothing counted against it."
+                     : "This client has nothing counted against it.");
+    } else {
+        table_print(&table);
+        puts(cleared ? "\nCleared."
+                     : arena_printf(arena, "\nIt is in plan %s.", account->client.plan));
+    }
+    if (account->client.exempt)
+        puts("It is exempt from all limits.");
+    if (showing->manual_ban != NULL)
+        print_toned(TONE_BAD,
+                    arena_printf(arena, "It is banned by hand. To lift that: fcgilimit unban %s\n",
+                                 showing->manual_ban));
+}
+
+static void print_json(const struct showing *showing)
+{
+    const struct account *account = &showing->account;
+    struct text out = {0};
+    text_printf(&out, "{\"exempt\": %s", json_bool(account->client.exempt));
+    json_member(&out, "client", account->client.label);
+    json_member(&out, "plan", account->client.plan);
+    json_member(&out, "manual_ban", showing->manual_ban);
+    text_put(&out, ", \"limits\": [");
+    for (size_t i = 0; i < account->entries.count; i++) {
+        const struct account_entry *entry = &account->entries.items[i];
+        text_printf(&out, "%s{\"name\": \"%s\", \"ceiling\": %s", json_comma(i), entry->limit->name,
+                    json_bool(entry->is_ceiling));
+        json_member(&out, "client", entry->label);
+        if (entry->banned > 0) {
+            json_number(&out, "banned_for", divide_up(entry->banned, SECOND));
+        } else {
+            json_number(&out, "used", entry->standing.used);
+            json_number(&out, "remaining", entry->standing.remaining);
+            if (entry->retry != RETRY_NEVER)
+                json_number(&out, "retry_after", divide_up(entry->retry, SECOND));
+        }
+        text_put(&out, "}");
+    }
+    json_print(&out, "]}");
+}
+
+static int look(struct invocation *invocation, const struct account_query *query)
+{
+    struct showing showing = {0};
+    if (!account_find(&invocation->limiter, &invocation->arena, query, &showing.account))
+        return fail_of_store(invocation);
+    const struct origin *origin = &showing.account.client.origin;
+    struct manual_ban ban;
+    if (origin->known &&
+        registry_find_ban(invocation->limiter.store->registry, origin->candidates.items, &ban))
+        showing.manual_ban = label_network(&invocation->arena, ban.network);
+    if (invocation->options[OPTION_JSON] != NULL)
+        print_json(&showing);
+    else
+        print_for_people(&invocation->arena, &showing, query->clear_buckets);
+    return EX_OK;
+}
+
+int command_show(struct invocation *invocation)
+{
+    return look(invocation, &(struct account_query){.client = invocation->arguments.items[0]});
+}
+
+int command_reset(struct invocation *invocation)
+{
+    const char *name = invocation->options[OPTION_LIMIT];
+    const struct account_query query = {
+        .client = invocation->arguments.items[0],
+        .limit = name != NULL ? find_limit(invocation, name) : NULL,
+        .clear_buckets = true,
+        .clear_bans = true,
+    };
+    return name != NULL && query.limit == NULL ? EX_USAGE : look(invocation, &query);
+}

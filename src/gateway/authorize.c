@@ -1,0 +1,98 @@
+#include "gateway/authorize.h"
+
+#include <sodium.h>
+#include <string.h>
+
+#include "config/describe.h"
+#include "gateway/quota.h"
+#include "util/log.h"
+
+/* nginx asks again within a moment for an index file, and after a slow upstream for its error page.
+ */
+#define ASKING_TIME (2 * MINUTE)
+#define PACKING     sodium_base64_VARIANT_URLSAFE_NO_PADDING
+
+static void warn_of_idle_settings(const struct decision *decision)
+{
+    struct shared *shared = decision->limiter->store->shared;
+    for (size_t i = 0; i < decision->charges.count; i++) {
+        const struct limit *limit = decision->charges.items[i].limit;
+        const char *settings = describe_needs_app(decision->arena, limit);
+        if (settings != NULL && shared_may_log(shared, limit->identity + 1))
+            log_line("limit=%s: %s cannot work when fcgilimit only decides; "
+                     "each request is charged its cost and no more",
+                     limit->name, settings);
+    }
+    const struct config *config = decision->limiter->config;
+    for (size_t i = 0; i < config->plans.count; i++) {
+        if (config->plans.items[i].grant.count > 0 && config->apps.count == 0 &&
+            shared_may_log(shared, i + 1))
+            log_line("plan=%s: grant cannot work when fcgilimit only decides",
+                     config->plans.items[i].name);
+    }
+}
+
+/* The request was let in a moment ago, so all that is wanted is how its limits stand. */
+static void repeat_pass(const struct limiter *limiter, struct request *request,
+                        struct decision *decision)
+{
+    limiter_decide(limiter, request, DECIDE_PEEK | DECIDE_NO_SLOTS, decision);
+    for (size_t i = 0; i < decision->charges.count; i++)
+        decision->charges.items[i].refusal = NOT_REFUSED;
+    decision->answer = ANSWER_PASS;
+    decision->refuser = NULL;
+}
+
+void authorize_decide(const struct limiter *limiter, struct request *request,
+                      struct decision *decision)
+{
+    struct notes *asked = &limiter->store->shared->asked;
+    const char *request_id = request_param(request, "FCGILIMIT_REQUEST_ID");
+    const uint64_t id = request_id != NULL ? store_hash(limiter->store, request_id) : 0;
+    if (request_id != NULL && notes_have(asked, id, clock_boot())) {
+        repeat_pass(limiter, request, decision);
+        return;
+    }
+    limiter_decide(limiter, request, DECIDE_NO_SLOTS, decision);
+    limiter_admit(decision);
+    limiter_record(decision);
+    warn_of_idle_settings(decision);
+    if (request_id != NULL && decision->answer == ANSWER_PASS)
+        notes_count(asked, id, clock_boot(), ASKING_TIME);
+}
+
+struct page authorize_pass(const struct decision *decision)
+{
+    struct page page = {.status = 200};
+    quota_headers(&page.headers, decision, NULL);
+    header_add(&page.headers, "Variable-RATELIMIT_PLAN", decision->client.plan);
+    header_add(&page.headers, "Variable-RATELIMIT_CLIENT", decision->client.label);
+    return page;
+}
+
+void authorize_pack(struct page *refusal, const struct request *request)
+{
+    struct page outer = {.status = 403};
+    text_put(&outer.headers, text_string(&refusal->headers));
+    struct text answer = {0};
+    page_finish(refusal, request, &answer);
+    const size_t room = sodium_base64_encoded_len(answer.size, PACKING);
+    header_add(&outer.headers, "Fcgilimit-Answer",
+               sodium_bin2base64(arena_alloc(request->arena, room), room,
+                                 (const uint8_t *)answer.bytes, answer.size, PACKING));
+    text_free(&answer);
+    *refusal = outer;
+}
+
+bool authorize_unpack(const struct request *request, struct text *out)
+{
+    const char *packed = request_param(request, "FCGILIMIT_ANSWER");
+    if (packed == NULL)
+        return false;
+    size_t size = strlen(packed);
+    uint8_t *answer = arena_alloc(request->arena, size);
+    if (sodium_base642bin(answer, size, packed, size, NULL, &size, NULL, PACKING) != 0)
+        return false;
+    text_add(out, (const char *)answer, size);
+    return true;
+}

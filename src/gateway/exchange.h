@@ -1,0 +1,33 @@
+/* One request and its response, whether they travel by FastCGI or by plain CGI. */
+#pragma once
+
+#include "limiter/limiter.h"
+
+struct exchange {
+    const struct exchange_steps *steps;
+    const char *const *params;
+    bool is_authorizer;
+    bool server_redirects; /* the server itself follows "Location: /path" */
+    const char *self;      /* in plain CGI mode, the path of this program */
+
+    /* Set by the gateway. */
+    bool body_was_read;
+    bool cut_short; /* the response is incomplete, and must not be ended as if it were whole */
+};
+
+/* Each takes the exchange, as the context of a body_source or an app_sink. */
+struct exchange_steps {
+    ssize_t (*read)(void *exchange, char *buffer, size_t size);
+    bool (*write)(void *exchange, const char *bytes, size_t size);
+    bool (*flush)(void *exchange);
+    void (*stop_reading)(void *exchange);
+    /* Bounds each later read and write. */
+    void (*set_patience)(void *exchange, int64_t patience);
+    /* Whether the server is known to have given up on the request. */
+    bool (*is_abandoned)(void *exchange);
+};
+
+/* Decides the request, and answers it or has its app answer. */
+void gateway_handle(const struct limiter *limiter, struct exchange *exchange);
+/* Answers with an error of ours, when there is no config to go by. */
+void gateway_fail(struct exchange *exchange, int status);

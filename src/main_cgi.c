@@ -1,0 +1,7 @@
+#include "gateway/plain.h"
+
+/* It takes no arguments, because web servers make arguments out of query strings. */
+int main(void)
+{
+    return plain_run();
+}

@@ -1,0 +1,53 @@
+/* What `status`, the metrics and the dashboard all show, gathered once. It takes no store lock. */
+#pragma once
+
+#include "limiter/limiter.h"
+#include "limiter/slots.h"
+
+enum { RECENT_MINUTES = 15, REFUSED_PERCENT_WARNED = 30 };
+
+struct limit_view {
+    const struct limit *limit;
+    const struct limit_stats *stats; /* NULL if it has met no request */
+    int64_t totals[OUTCOMES];
+    int64_t recent[OUTCOMES];
+    int64_t clients;
+    struct crowd crowd;
+};
+
+struct tier_view {
+    const char *name;
+    const char *problem; /* NULL while it works */
+    int64_t errors;
+};
+
+struct overview {
+    int64_t wall;
+    int64_t minute;
+    int64_t since;
+    int64_t banned;
+    int64_t store_bytes;
+    struct crowd crowd;
+    struct {
+        struct tier_view *items;
+        size_t count;
+    } tiers;
+    struct {
+        struct limit_view *items;
+        size_t count;
+    } limits;
+};
+
+struct overview overview_take(const struct limiter *limiter, struct arena *arena);
+/* The sum for `minutes` minutes, up to and with `last_minute`. */
+int64_t history_sum(const struct limit_view *view, enum outcome outcome, int64_t last_minute,
+                    int64_t minutes);
+/* Of all four outcomes, the share that was refused or would have been. */
+double refused_percent(const int64_t counts[OUTCOMES]);
+/* NULL if the config no longer has it. */
+const struct limit *limit_by_name_id(const struct config *config, uint64_t name_id);
+/* The first `most` of a list whose limits the config still has. */
+struct top_list top_of(const struct limiter *limiter, const struct top *top, struct arena *arena,
+                       size_t most);
+/* "2027-01-02 15:04 UTC" */
+const char *format_time(struct arena *arena, int64_t wall);
