@@ -1,0 +1,57 @@
+/*
+ * The libfcgi peers, on the socket that is standard input. With only a number of threads it
+ * refuses every request unseen, which no FastCGI program can beat. With a script, it asks Redis.
+ */
+#include <err.h>
+#include <fcgiapp.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sysexits.h>
+
+#include "script.h"
+
+#define REFUSAL "Status: 429 Too Many Requests\r\nContent-Type: text/plain\r\n"
+
+static struct script script;
+
+static void ask_and_answer(FCGX_Request *request, redisContext *redis)
+{
+    const char *client = FCGX_GetParam("HTTP_X_FORWARDED_FOR", request->envp);
+    const struct script_verdict verdict = script_ask(&script, redis, client != NULL ? client : "");
+    if (verdict.allowed)
+        FCGX_PutS("Content-Type: text/plain\r\n\r\nhello\n", request->out);
+    else
+        FCGX_FPrintF(request->out, REFUSAL "Retry-After: %d\r\n\r\nToo many requests\n",
+                     (int)((verdict.retry + 999) / 1000));
+}
+
+static void *serve(void *unused)
+{
+    redisContext *redis = script.socket != NULL ? script_connect(&script) : NULL;
+    FCGX_Request request;
+    FCGX_InitRequest(&request, 0, 0);
+    while (FCGX_Accept_r(&request) == 0) {
+        if (redis != NULL)
+            ask_and_answer(&request, redis);
+        else
+            FCGX_PutS(REFUSAL "\r\nToo many requests\n", request.out);
+    }
+    return unused;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 2 && argc != 6)
+        errx(EX_USAGE, "usage: responder THREADS [SOCKET SHA1 AMOUNT WINDOW_MS]");
+    if (argc == 6)
+        script = (struct script){argv[2], argv[3], argv[4], argv[5]};
+    if (FCGX_Init() != 0)
+        errx(1, "cannot start libfcgi");
+    for (long threads = strtol(argv[1], NULL, 10); threads > 1; threads--) {
+        pthread_t thread;
+        if (pthread_create(&thread, NULL, serve, NULL) != 0)
+            errx(1, "cannot start a thread");
+    }
+    serve(NULL);
+    return 0;
+}
