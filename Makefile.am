@@ -72,9 +72,14 @@ fcgilimit_cgi_SOURCES = src/main_cgi.c
 TESTS =
 check_PROGRAMS =
 EXTRA_PROGRAMS =
-EXTRA_DIST = LICENSE
+EXTRA_DIST = LICENSE README.md bootstrap
 CLEANFILES =
+man_MANS =
 
+include src/fetch/fetch.am
+include etc/etc.am
+include etc/package.am
+include tests/e2e/e2e.am
 include tests/unit/unit.am
 include tests/bench/bench.am
 include docs/docs.am

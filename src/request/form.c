@@ -47,6 +47,16 @@ static void add_urlencoded(struct arena *arena, struct fields *fields, const cha
     }
 }
 
+/* CGI.pm reads %u0073 as "s", and other apps do not. */
+static bool has_wide_escape(const char *encoded)
+{
+    for (const char *at = encoded; (at = strstr(at, "%u")) != NULL; at++) {
+        if (strspn(at + 2, "0123456789abcdefABCDEF") >= 4)
+            return true;
+    }
+    return false;
+}
+
 static bool read_whole_body(struct request *request)
 {
     const long long length = request_content_length(request);
@@ -80,7 +90,7 @@ static bool add_body_fields(struct request *request, struct fields *fields)
         return !is_urlencoded(type) &&
                multipart_read(request->arena, type, body->ahead, body->ahead_size, fields);
     add_urlencoded(request->arena, fields, body->ahead, body->ahead_size);
-    return memchr(body->ahead, '\0', body->ahead_size) == NULL;
+    return memchr(body->ahead, '\0', body->ahead_size) == NULL && !has_wide_escape(body->ahead);
 }
 
 const struct form *request_form(struct request *request)
@@ -88,7 +98,8 @@ const struct form *request_form(struct request *request)
     if (request->form == NULL) {
         struct form *form = request->form = arena_alloc(request->arena, sizeof *form);
         add_urlencoded(request->arena, &form->fields, request->query, strlen(request->query));
-        form->in_doubt = !add_body_fields(request, &form->fields);
+        form->in_doubt =
+            !add_body_fields(request, &form->fields) || has_wide_escape(request->query);
     }
     return request->form;
 }

@@ -17,7 +17,7 @@ struct fields {
 
 struct form {
     struct fields fields;
-    bool in_doubt; /* a form body was not read whole, so there may be more */
+    bool in_doubt; /* the app may see others: a form body was not read whole, or is unclear */
 };
 
 const struct form *request_form(struct request *request);

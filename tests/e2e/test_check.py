@@ -1,0 +1,87 @@
+"""The command line, and `check`."""
+import re
+
+import pytest
+
+
+def test_help_version_and_usage(site):
+    assert re.fullmatch(r"fcgilimit \d+\.\d+\.\d+\n", site.run("--version").stdout)
+    assert "replay [--each]" in site.run("--help").stdout
+    for arguments in [
+        [],
+        ["frobnicate"],
+        ["--frobnicate"],
+        ["check", "--json"],
+        ["show"],
+        ["serve"],
+    ]:
+        assert site.run(*arguments, status=64, input="").stderr
+
+
+def test_check_says_what_a_config_means_and_creates_nothing(site):
+    site.configure(
+        """
+        [limit api]
+        match = /api
+        rate = 1000/min
+        rate.paid = 10,000 per minute
+        cost = 5 /api/search
+        [limit login]
+        per = param:user
+        rate = 5/15min
+        """
+    )
+    said = site.run("check").stdout
+    for phrase in [
+        "limit api: 1,000 requests per minute, for each client",
+        "/api/search costs 5",
+        "plan paid: 10,000 requests per minute",
+        "nobody is in plan paid",
+        "at most 50 requests per 15 minutes from one address",
+    ]:
+        assert phrase in said
+    assert not list(site.state.iterdir())
+    site.run("key", "add", "shop", "--plan", "paid")
+    assert "nobody" not in site.run("check").stdout
+
+
+@pytest.mark.parametrize("command", [["check"], ["serve", "--listen", "127.0.0.1:1"], ["status"]])
+def test_every_fault_is_reported_with_its_line(site, command):
+    site.write(
+        "bad.ini",
+        """
+        [limit a]
+        rate = fast
+        algoritm = token-bucket
+        [limit a]
+        rate = 1/s
+        [server]
+        [limit b]
+        rate = 1/s
+        rate = 2/s
+        what
+        """,
+    )
+    done = site.run("-c", "bad.ini", *command, status=78, cwd=site.folder)
+    assert [line.split(": ")[0] for line in done.stderr.splitlines()] == [
+        f"bad.ini:{line}" for line in (2, 3, 4, 6, 9, 10)
+    ]
+
+
+@pytest.mark.parametrize(
+    "text, message",
+    [
+        ("[app]\ncgi = /no/such.cgi", ":2: cgi = /no/such.cgi: No such file"),
+        ("[app]\ncgi = cgi-bin/page.php", ":2: cgi = "),
+        ("[app]\ncgi = cgi-bin\n[store]\npath = state", ":4: path = "),
+        ("", ":1: there is no [app] and no [limit]"),
+    ],
+)
+def test_check_looks_at_the_app_and_the_store(site, text, message):
+    site.write("fcgilimit.ini", text)
+    assert message in site.run("check", status=78).stderr
+
+
+def test_a_config_that_cannot_be_read(site):
+    assert "No such file" in site.run("check", status=78).stderr
+    assert "Is a directory" in site.run("-c", site.state, "check", status=78).stderr
