@@ -3,8 +3,9 @@
  *
  * Record: when the window ends, its count, and the previous window's count.
  *
- * A window ends by the store's time, so setting the wall clock cannot end it or prolong it. Its
- * successor ends at the wall clock's boundary that is nearest to one window later.
+ * A window ends by the store's time, so setting the wall clock cannot end it or prolong it. A fixed
+ * window's successor ends at the wall clock's boundary that is nearest to one window later. A
+ * sliding counter's weights need whole windows, so it is aligned anew only once it has been idle.
  */
 #include "rate/algorithm.h"
 #include "util/number.h"
@@ -23,11 +24,14 @@ static void window_open(struct meter *meter, const struct record *record)
     state->previous = record_next(record, &offset);
     if (meter->at.now < state->ends)
         return;
+    if (slides(meter) && record->size > 0) {
+        *state = (struct window_state){state->ends + meter->rate->window, 0, state->current};
+        return;
+    }
     const int64_t to_wall = meter->at.wall - meter->at.now;
     const int64_t midway = record->size > 0 ? state->ends + meter->rate->window / 2 : 0;
     *state = (struct window_state){
         .ends = rate_window_end(meter->rate, max64(meter->at.now, midway) + to_wall) - to_wall,
-        .previous = slides(meter) ? state->current : 0,
     };
 }
 
