@@ -7,19 +7,46 @@
 /* For each header line. The proxy's own entry is on the right, so padding cannot hide it. */
 enum { CANDIDATES_PER_LINE = 4 };
 
-/* The address in one element of RFC 7239's Forwarded, such as for="[::1]:80";proto=http. */
+static bool is_escaped(const char *text, size_t place)
+{
+    size_t backslashes = 0;
+    while (backslashes < place && text[place - backslashes - 1] == '\\')
+        backslashes++;
+    return backslashes % 2 == 1;
+}
+
+/* As strrchr, but not within quotes, where a proxy may repeat the client's own Host. */
+static char *last_unquoted(char *text, char mark)
+{
+    bool quoted = false;
+    for (size_t i = strlen(text); i-- > 0;) {
+        if (text[i] == '"' && !is_escaped(text, i))
+            quoted = !quoted;
+        else if (text[i] == mark && !quoted)
+            return text + i;
+    }
+    return NULL;
+}
+
+/* The sole address in an element of RFC 7239's Forwarded, such as for="[::1]:80";proto=http. */
 static const char *forwarded_for(char *element)
 {
-    for (char *pair; (pair = strsep(&element, ";")) != NULL;) {
-        pair = string_trim(pair);
+    char *value = NULL;
+    for (bool more = true; more;) {
+        char *semicolon = last_unquoted(element, ';');
+        char *pair = string_trim(semicolon != NULL ? semicolon + 1 : element);
+        more = semicolon != NULL;
+        if (more)
+            *semicolon = '\0';
         if (string_after(pair, "for=") == NULL)
             continue;
-        char *value = pair + strlen("for=");
+        if (value != NULL)
+            return "";
+        value = pair + strlen("for=");
         value += *value == '"';
         *strchrnul(value, '"') = '\0';
-        return value;
     }
-    return "";
+    return value != NULL ? value : "";
 }
 
 /* Walks from the right to the first entry that is not trusted. False if one was unreadable. */
@@ -30,7 +57,7 @@ static bool walk(const struct request *request, const struct proxies *proxies, c
     char *list = arena_string(request->arena, header);
     bool readable = true;
     for (size_t found = 0; found < CANDIDATES_PER_LINE;) {
-        char *comma = strrchr(list, ',');
+        char *comma = rfc7239 ? last_unquoted(list, ',') : strrchr(list, ',');
         char *element = comma != NULL ? comma + 1 : list;
         const char *entry = rfc7239 ? forwarded_for(element) : string_trim(element);
         struct address address;
