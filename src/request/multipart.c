@@ -6,16 +6,19 @@
 
 enum { BOUNDARY_MAX = 200 };
 
-/* The value of `key`, as in "name=", if it stands exactly once and needs no unescaping. */
+/* The value of `key`, as in name="x", if it stands exactly once and needs no unescaping. */
 static char *sole_attribute(struct arena *arena, const char *header, const char *key)
 {
     const char *value = NULL;
     for (const char *at = header; (at = strcasestr(at, key)) != NULL; at++) {
-        if (at - header >= 4 && string_after(at - 4, "filename=") != NULL)
+        const char *after = at + strlen(key);
+        /* Some apps allow white space before the sign, and others do not. */
+        if (after[strspn(after, " \t\r\n\v\f")] != '=' ||
+            (at - header >= 4 && string_after(at - 4, "filename") != NULL))
             continue;
-        if (value != NULL || at == header || strchr("; \t", at[-1]) == NULL)
+        if (value != NULL || *after != '=' || at == header || strchr("; \t", at[-1]) == NULL)
             return NULL;
-        value = at + strlen(key);
+        value = after + 1;
     }
     if (value == NULL)
         return NULL;
@@ -34,7 +37,7 @@ static bool read_part(struct arena *arena, const char *part, size_t size, struct
         return false;
     const size_t head_size = (size_t)(blank - part);
     const char *head = arena_copy(arena, part, head_size);
-    char *name = sole_attribute(arena, head, "name=");
+    char *name = sole_attribute(arena, head, "name");
     if (name == NULL || strlen(head) < head_size || size < head_size + 6 ||
         strstr(head, "\n\n") != NULL || strcasestr(head, "name*") != NULL ||
         strcasestr(head, "transfer-encoding") != NULL || strcasestr(head, "multipart/") != NULL)
@@ -47,7 +50,7 @@ static bool read_part(struct arena *arena, const char *part, size_t size, struct
 bool multipart_read(struct arena *arena, const char *content_type, const char *body, size_t size,
                     struct fields *fields)
 {
-    const char *boundary = sole_attribute(arena, content_type, "boundary=");
+    const char *boundary = sole_attribute(arena, content_type, "boundary");
     if (boundary == NULL || strlen(boundary) > BOUNDARY_MAX)
         return false;
     const char *delimiter = arena_printf(arena, "--%s", boundary);
