@@ -6,7 +6,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { BLOCK_SIZE = 4000, FIRST_LIST_SIZE = 2 };
+/* 0 gives each allocation a block of just its size, so that a sanitizer sees overruns. */
+#ifndef ARENA_BLOCK_SIZE
+#define ARENA_BLOCK_SIZE 4000
+#endif
+
+enum { FIRST_LIST_SIZE = 2 };
 
 struct arena_block {
     struct arena_block *next;
@@ -39,9 +44,10 @@ char *alloc_string(const char *string)
 
 static void *take(struct arena *arena, size_t size)
 {
-    size = (size / alignof(max_align_t) + 1) * alignof(max_align_t);
+    if (ARENA_BLOCK_SIZE > 0 || size == 0)
+        size = (size / alignof(max_align_t) + 1) * alignof(max_align_t);
     if (size > arena->left) {
-        const size_t room = size > BLOCK_SIZE ? size : BLOCK_SIZE;
+        const size_t room = size > ARENA_BLOCK_SIZE ? size : ARENA_BLOCK_SIZE;
         struct arena_block *block = checked(malloc(sizeof *block + room));
         block->next = arena->blocks;
         *arena = (struct arena){.next = (char *)block->bytes, .left = room, .blocks = block};

@@ -1,0 +1,44 @@
+/* Lines: a request's target, script name, path info, host and cookies. */
+#include "fuzz.h"
+#include "request/request.h"
+
+static void check_path(struct arena *arena, const char *path)
+{
+    const char *closed = arena_printf(arena, "%s/", path);
+    assert(path[0] == '/');
+    assert(strstr(closed, "//") == NULL || strcmp(path, "/") == 0);
+    assert(strstr(closed, "/./") == NULL && strstr(closed, "/../") == NULL);
+}
+
+static void check_escaping(const char *string)
+{
+    struct text text = {0};
+    text_html(&text, string);
+    text_printable(&text, string, "<>\"");
+    assert(strpbrk(text_string(&text), "<>\"\r\n\033") == NULL);
+    text_clear(&text);
+    text_json(&text, string);
+    assert(strpbrk(text_string(&text), "\"\r\n\033") == NULL);
+    text_free(&text);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const char *const names[] = {"REQUEST_URI", "SCRIPT_NAME", "PATH_INFO", "HTTP_HOST",
+                                        "HTTP_COOKIE"};
+    struct arena arena = {0};
+    const char *params[COUNT_OF(names) + 1] = {0};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        params[i] = take_param(&arena, names[i], &data, &size);
+    struct request request;
+    request_init(&request, &arena, params, false);
+    assert(request.path_count == 1 || request.path_count == 2);
+    for (size_t i = 0; i < request.path_count; i++)
+        check_path(&arena, request.paths[i]);
+    check_escaping(request.paths[0]);
+    assert(request_host(&request) != NULL);
+    const char *cookie = request_cookie(&request, "id");
+    assert(cookie == NULL || strchr(cookie, ';') == NULL);
+    arena_free(&arena);
+    return 0;
+}
