@@ -1,0 +1,46 @@
+#include "visit.h"
+
+#include "limiter/account.h"
+
+struct decision *visit_with(const struct limiter *limiter, struct request *request)
+{
+    struct decision *decision = arena_alloc(&scratch, sizeof *decision);
+    limiter_decide(limiter, request, 0, decision);
+    return decision;
+}
+
+struct decision *visit(const struct limiter *limiter, const char *address, const char *target)
+{
+    const char *peer = arena_printf(&scratch, "REMOTE_ADDR=%s", address);
+    const char *uri = arena_printf(&scratch, "REQUEST_URI=%s", target);
+    return visit_with(limiter, request_with(PARAMS(peer, uri)));
+}
+
+int visit_many(const struct limiter *limiter, const char *address, int count)
+{
+    int passed = 0;
+    for (int i = 0; i < count; i++) {
+        struct arena arena = {0};
+        const char *params[] = {arena_printf(&arena, "REMOTE_ADDR=%s", address), NULL};
+        struct request request;
+        struct decision decision;
+        request_init(&request, &arena, params, false);
+        limiter_decide(limiter, &request, 0, &decision);
+        passed += passes(&decision);
+        arena_free(&arena);
+    }
+    return passed;
+}
+
+void visit_answer(struct decision *decision, int status, int64_t reported)
+{
+    const struct response response = {.status = status};
+    limiter_settle(decision, &(struct usage){&response, .complete = true, .reported = reported});
+}
+
+bool visit_reset(const struct limiter *limiter, const char *client)
+{
+    const struct account_query query = {client, .clear_buckets = true, .clear_bans = true};
+    struct account account;
+    return account_find(limiter, &scratch, &query, &account);
+}
