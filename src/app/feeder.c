@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "util/clock.h"
+#include "util/file.h"
 #include "util/thread.h"
 
 enum {
@@ -14,6 +15,43 @@ enum {
     /* For a client to finish sending what the app did not want. */
     DRAIN_PATIENCE = 10000,
 };
+
+static void announce_all_taken(struct feeder *feeder)
+{
+    if (!feeder->has_taken_all)
+        sem_post(&feeder->relay->body_taken);
+    feeder->has_taken_all = true;
+}
+
+static void spool_if_wanted(struct feeder *feeder)
+{
+    if (!feeder->relay->body_wanted_now || feeder->has_taken_all)
+        return;
+    char piece[PIECE_SIZE];
+    for (ssize_t size;
+         (size = request_read(feeder->relay->call->request, piece, sizeof piece)) > 0;) {
+        feeder->relay->last_heard = clock_boot();
+        if (feeder->spool_error != 0)
+            continue;
+        if (feeder->spool == NULL)
+            feeder->spool = file_scratch();
+        if (feeder->spool == NULL || fwrite(piece, (size_t)size, 1, feeder->spool) != 1)
+            feeder->spool_error = errno;
+    }
+    if (feeder->spool != NULL && fseek(feeder->spool, 0, SEEK_SET) != 0)
+        feeder->spool_error = errno;
+    announce_all_taken(feeder);
+}
+
+/* As request_read. */
+static ssize_t next_piece(struct feeder *feeder, char piece[PIECE_SIZE])
+{
+    spool_if_wanted(feeder);
+    const size_t size = feeder->spool != NULL ? fread(piece, 1, PIECE_SIZE, feeder->spool) : 0;
+    if (feeder->spool_error != 0 || (feeder->spool != NULL && ferror(feeder->spool)))
+        return -1;
+    return size > 0 ? (ssize_t)size : request_read(feeder->relay->call->request, piece, PIECE_SIZE);
+}
 
 bool feeder_write(struct feeder *feeder, const void *bytes, size_t size)
 {
@@ -25,6 +63,7 @@ bool feeder_write(struct feeder *feeder, const void *bytes, size_t size)
         } else if (errno != EAGAIN || feeder->app_is_done) {
             return false;
         } else {
+            spool_if_wanted(feeder);
             poll(&(struct pollfd){.fd = feeder->fd, .events = POLLOUT}, 1, LOOK_INTERVAL);
         }
     }
@@ -34,16 +73,16 @@ bool feeder_write(struct feeder *feeder, const void *bytes, size_t size)
 static void *feed(void *argument)
 {
     struct feeder *feeder = argument;
-    struct request *request = feeder->relay->call->request;
-    long long missing = request_content_length(request);
+    long long missing = request_content_length(feeder->relay->call->request);
     char piece[PIECE_SIZE];
     bool wanted = true;
     ssize_t size = 0;
     /* What the app does not want is still read: some servers take no answer until it is. */
-    while ((size = request_read(request, piece, sizeof piece)) > 0) {
+    while ((size = next_piece(feeder, piece)) > 0) {
         missing -= size;
         wanted = wanted && feeder->send(feeder, piece, (size_t)size);
     }
+    announce_all_taken(feeder);
     if (size < 0 || missing > 0) {
         feeder->body_broke = wanted && !feeder->app_is_done;
         if (feeder->body_broke)
@@ -58,20 +97,26 @@ static void *feed(void *argument)
 void feeder_start(struct feeder *feeder)
 {
     sem_init(&feeder->done, 0, 0);
-    feeder->running = thread_start(&feeder->thread, feed, feeder);
-    if (!feeder->running)
+    sem_init(&feeder->relay->body_taken, 0, 0);
+    feeder->relay->body_is_coming = thread_start(&feeder->thread, feed, feeder);
+    if (!feeder->relay->body_is_coming)
         relay_fail(feeder->relay, 503, "cannot start a thread for the body: %s", strerror(errno));
 }
 
 void feeder_finish(struct feeder *feeder)
 {
-    if (!feeder->running)
+    if (!feeder->relay->body_is_coming)
         return;
     const struct app_sink *sink = &feeder->relay->call->sink;
     feeder->app_is_done = true;
     if (!thread_wait(&feeder->done, feeder->relay->stopped ? LOOK_INTERVAL : DRAIN_PATIENCE))
         sink->stop_reading(sink->context);
     pthread_join(feeder->thread, NULL);
-    if (feeder->body_broke)
+    if (feeder->spool != NULL)
+        fclose(feeder->spool);
+    if (feeder->spool_error != 0)
+        relay_fail(feeder->relay, 503, "cannot keep the body in $TMPDIR or /var/tmp: %s",
+                   strerror(feeder->spool_error));
+    else if (feeder->body_broke)
         relay_fail(feeder->relay, 400, "the request's body broke off");
 }

@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 #include <semaphore.h>
+#include <stdio.h>
 
 #include "app/relay.h"
 
@@ -18,7 +19,9 @@ struct feeder {
     void (*abort)(struct feeder *feeder);
     pid_t child;
 
-    bool running;
+    FILE *spool; /* the rest of the body, if it had to be taken before the app wanted it */
+    int spool_error;
+    bool has_taken_all;
     pthread_t thread;
     sem_t done;
     atomic_bool app_is_done;

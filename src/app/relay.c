@@ -7,6 +7,7 @@
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/number.h"
+#include "util/thread.h"
 
 enum {
     /* Most apps finish within this, and their whole answer then takes one write. */
@@ -96,6 +97,31 @@ static void pass_body(struct relay *relay, const char *bytes, size_t size)
         relay->stopped = true;
 }
 
+/*
+ * nginx stops sending a request's body once it has the answer's head, which git writes early.
+ * Apache's mod_fcgid and mod_cgi read no answer until they have sent all of the body.
+ */
+static bool is_half_duplex(const struct request *request)
+{
+    static const char *const names[] = {"nginx", "Angie", "Tengine", "Apache"};
+    const char *server = request_param(request, "SERVER_SOFTWARE");
+    for (size_t i = 0; server != NULL && i < COUNT_OF(names); i++) {
+        if (string_after(server, names[i]) != NULL)
+            return true;
+    }
+    return false;
+}
+
+static void await_body(struct relay *relay)
+{
+    if (!relay->body_is_coming || !is_half_duplex(relay->call->request))
+        return;
+    relay->body_wanted_now = true;
+    while (!relay->stopped &&
+           !thread_wait(&relay->body_taken, max64(time_left(relay, clock_boot()), 0))) {
+    }
+}
+
 static void gather_head(struct relay *relay, const char *bytes, size_t size)
 {
     struct text *head = &relay->head;
@@ -106,10 +132,11 @@ static void gather_head(struct relay *relay, const char *bytes, size_t size)
     } else if (end > 0) {
         const char *problem =
             head_parse(relay->call->request->arena, head->bytes, end, &relay->response);
-        if (problem != NULL) {
+        if (problem != NULL)
             relay_fail(relay, 502, "%s", problem);
+        await_body(relay);
+        if (relay->stopped)
             return;
-        }
         relay->result.head_sent = true;
         relay->call->sink.head(relay->call->sink.context, &relay->response);
         pass_body(relay, head->bytes + end, head->size - end);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <poll.h>
+#include <semaphore.h>
 #include <stdatomic.h>
 
 #include "app/app.h"
@@ -19,6 +20,11 @@ struct relay {
     struct text head;
     struct response response;
     int64_t unflushed_since; /* 0 if all has been sent on */
+    /* While a feeder runs, for a server that must be rid of the body before it hears the head. */
+    bool body_is_coming;
+    atomic_bool body_wanted_now;
+    sem_t body_taken;
+
     size_t errors_logged;
     size_t mark_matched; /* see relay_errors */
 };

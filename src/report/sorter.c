@@ -2,13 +2,12 @@
 #include "report/sorter.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "report/log_reader.h"
+#include "util/file.h"
 #include "util/number.h"
 #include "util/text.h"
 
@@ -60,22 +59,9 @@ static void sort_held(struct sorter *sorter)
         qsort(sorter->lines, sorter->line_count, sizeof *sorter->lines, compare_places);
 }
 
-static FILE *open_scratch(void)
-{
-    const char *folder = getenv("TMPDIR");
-    struct text name = {0};
-    text_printf(&name, "%s/fcgilimit-XXXXXX",
-                folder != NULL && *folder != '\0' ? folder : "/var/tmp");
-    const int fd = mkostemp(name.bytes, O_CLOEXEC);
-    if (fd >= 0)
-        unlink(name.bytes);
-    text_free(&name);
-    return fd >= 0 ? fdopen(fd, "w+") : NULL;
-}
-
 static bool spill(struct sorter *sorter)
 {
-    FILE *file = open_scratch();
+    FILE *file = file_scratch();
     if (file == NULL)
         return false;
     sorter->runs = alloc_resize(sorter->runs, sorter->run_count + 1, sizeof *sorter->runs);

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -32,6 +33,19 @@ bool file_write_all(int fd, const void *bytes, size_t size)
         done += written > 0 ? (size_t)written : 0;
     }
     return true;
+}
+
+FILE *file_scratch(void)
+{
+    const char *folder = getenv("TMPDIR");
+    struct text name = {0};
+    text_printf(&name, "%s/fcgilimit-XXXXXX",
+                folder != NULL && *folder != '\0' ? folder : "/var/tmp");
+    const int fd = mkostemp(name.bytes, O_CLOEXEC);
+    if (fd >= 0)
+        unlink(name.bytes);
+    text_free(&name);
+    return fd >= 0 ? fdopen(fd, "w+") : NULL;
 }
 
 uint64_t file_identity_of(const struct stat *status)

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "util/alloc.h"
@@ -13,6 +14,8 @@
 bool file_read(const char *path, size_t limit, struct text *content);
 /* False sets errno. */
 bool file_write_all(int fd, const void *bytes, size_t size);
+/* A file with no name, in $TMPDIR or /var/tmp. NULL sets errno. */
+FILE *file_scratch(void);
 /* Differs once another file has taken the name. 0 if there is none. */
 uint64_t file_identity(const char *path);
 uint64_t file_identity_of(const struct stat *status);

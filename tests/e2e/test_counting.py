@@ -157,13 +157,8 @@ def test_a_bucket_that_is_cut_while_in_use(site, serve):
 
 def replayed(site, config, seconds):
     site.configure(config)
-    site.write(
-        "access.log",
-        "".join(
-            f'192.0.2.1 - - [02/Jan/2027:15:{int(at // 60):02}:{at % 60:06.3f} +0000] "GET / HTTP/1.1" 200 5\n'
-            for at in seconds
-        ),
-    )
+    line = '192.0.2.1 - - [02/Jan/2027:15:{:02.0f}:{:06.3f} +0000] "GET / HTTP/1.1" 200 5\n'
+    site.write("access.log", "".join(line.format(*divmod(at, 60)) for at in seconds))
     lines = site.run("replay", "--each", site.folder / "access.log").stdout.splitlines()
     assert not list(site.state.iterdir())
     return [json.loads(line) for line in lines]

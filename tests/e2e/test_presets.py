@@ -42,7 +42,7 @@ GITWEB_COSTLY = [
     ("?p=repo;a=blame_incremental;f=README", b"blame_table"),
     ("?p=repo;a=commitdiff", b"diff --git"),
     ("/repo/commitdiff_plain/HEAD", b"diff --git"),
-    ("/repo/HEAD:/README..HEAD:/noise", b"diff --git"),
+    ("/repo/first..HEAD:/README", b"diff --git"),
     ("?p=repo;a=patch", b"diff --git"),
     ("?p=repo;a=search;st=grep;s=Hello", b"README"),
     ("/repo/search?s=README", b"README"),

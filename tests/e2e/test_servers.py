@@ -1,4 +1,6 @@
 """The main job, through each real web server with its snippet."""
+import random
+import subprocess
 import time
 
 import pytest
@@ -6,7 +8,7 @@ import pytest
 from harness.apps import add_git_apps
 from harness.servers import FASTCGI, PLAIN, Server, bare_server
 from harness.site import in_parallel, statuses
-from harness.system import until
+from harness.system import need, until
 
 PROBE = "/cgi-bin/probe.cgi"
 each_server = pytest.mark.parametrize("snippet", FASTCGI + PLAIN)
@@ -80,6 +82,31 @@ def test_what_the_app_gets_and_gives(site, snippet):
 
     local = server.get(PROBE + "?do=raw&text=Location:+/cgi-bin/probe.cgi||")
     assert local.headers["Location"] == PROBE if local.status == 302 else local.text == "hello\n"
+
+
+@each_server
+def test_an_app_may_answer_before_it_has_read_its_input(site, snippet):
+    site.configure("[limit pages]\nrate = 9/min")
+    server, body = Server(site, snippet), random.Random(1).randbytes(3_000_000)
+    upload, echo = site.folder / "upload", site.folder / "echo"
+    upload.write_bytes(body)
+    subprocess.run(
+        [
+            need("curl"),
+            "-sSf",
+            "--noproxy",
+            "*",
+            "--max-time",
+            "20",
+            "--data-binary",
+            f"@{upload}",
+            "-o",
+            echo,
+            server.url + PROBE + "?do=echo",
+        ],
+        check=True,
+    )
+    assert echo.read_bytes() == body
 
 
 @each_server

@@ -49,6 +49,8 @@ def add_git_apps(site):
     """Serves the repository "repo" by cgit.cgi, gitweb.cgi and git.cgi."""
     work, repos = site.folder / "work", site.folder / "repos"
     git("init", "-b", "main", work)
+    commit(work, "README", b"Draft\n")
+    git("-C", work, "tag", "first")
     commit(work, "README", b"Hello\n")
     commit(work, "noise", random.Random(1).randbytes(300_000))
     git("clone", "--bare", work, repos / "repo")

@@ -19,7 +19,8 @@ PidFile {run}/pid
 ScriptSock {run}/cgid
 DocumentRoot {www}
 ErrorLog {logs}/error.log
-CustomLog {logs}/access.log "%v:%p %h %l %u %t \\"%r\\" %>s %O \\"%{{Referer}}i\\" \\"%{{User-Agent}}i\\""
+LogFormat '%v:%p %h %l %u %t "%r" %>s %O "%{{Referer}}i" "%{{User-Agent}}i"' vhost_combined
+CustomLog {logs}/access.log vhost_combined
 StartServers 1
 <IfModule fcgid_module>
     FcgidIPCDir {run}/fcgid
@@ -54,6 +55,7 @@ http {{
     scgi_temp_path {run}/scgi;
     server {{
         listen 127.0.0.1:{port};
+        server_name example.org;
         root {www};
         {snippets}
     }}

@@ -1,5 +1,6 @@
 """A folder with a config, a store and apps, and the processes that run on it."""
 import concurrent.futures
+import contextlib
 import json
 import pathlib
 import re
@@ -20,6 +21,7 @@ from .system import (
     give_away,
     is_listening,
     is_running,
+    need,
     until,
 )
 
@@ -171,6 +173,22 @@ class Site:
             *through, self.program, "serve", "--listen", listen, ready=wait and socket, **options
         )
         return Worker(self, process, socket)
+
+    @contextlib.contextmanager
+    def sqlite_shell(self, statements):
+        """The sqlite3 program, holding whatever locks the statements take."""
+        shell = self.start(
+            need("sqlite3"),
+            "-bail",
+            self.database,
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        print(f".timeout 9000\n{statements};\nSELECT 'held';", file=shell.stdin, flush=True)
+        assert "held\n" in iter(shell.stdout.readline, "")
+        yield
+        shell.communicate()
 
     @property
     def log(self):

@@ -96,3 +96,16 @@ def descendants(pid):
     for parent in found:
         found += [child for child, its in parents.items() if its == str(parent)]
     return found[1:]
+
+
+def shifted_clock(site, shift):
+    """An environment in which the wall clock alone is off by `shift`, which can be set again."""
+    site.write("shift.new", shift + "\n").rename(site.folder / "shift")
+    return {
+        "LD_PRELOAD": need("/usr/lib/*/faketime/libfaketimeMT.so.1"),
+        "FAKETIME_NO_CACHE": "1",
+        "FAKETIME_TIMESTAMP_FILE": str(site.folder / "shift"),
+        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+        "NO_FAKE_STAT": "1",
+        "ASAN_OPTIONS": "verify_asan_link_order=0",
+    }
