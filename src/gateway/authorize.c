@@ -70,11 +70,12 @@ struct page authorize_pass(const struct decision *decision)
     return page;
 }
 
-void authorize_pack(struct page *refusal, const struct request *request)
+void authorize_pack(struct page *refusal, const struct request *request, const char *logged)
 {
     struct page outer = {.status = 403};
     text_put(&outer.headers, text_string(&refusal->headers));
     struct text answer = {0};
+    text_add(&answer, logged, strlen(logged) + 1);
     page_finish(refusal, request, &answer);
     const size_t room = sodium_base64_encoded_len(answer.size, PACKING);
     header_add(&outer.headers, "Fcgilimit-Answer",
@@ -93,6 +94,10 @@ bool authorize_unpack(const struct request *request, struct text *out)
     uint8_t *answer = arena_alloc(request->arena, size);
     if (sodium_base642bin(answer, size, packed, size, NULL, &size, NULL, PACKING) != 0)
         return false;
-    text_add(out, (const char *)answer, size);
+    const size_t logged = strnlen((const char *)answer, size);
+    if (logged == size)
+        return false;
+    log_raw((const char *)answer, logged);
+    text_add(out, (const char *)answer + logged + 1, size - logged - 1);
     return true;
 }

@@ -11,7 +11,8 @@ struct page authorize_pass(const struct decision *decision);
 /*
  * nginx turns any refusal but a 403 into a 500, and drops its body. So it gets a 403 with the
  * true answer packed in a header, and hands that back in FCGILIMIT_ANSWER to have it unpacked.
+ * What was `logged` goes along, as only that second request can have an error log of its own.
  */
-void authorize_pack(struct page *refusal, const struct request *request);
+void authorize_pack(struct page *refusal, const struct request *request, const char *logged);
 /* False if there is no such answer. */
 bool authorize_unpack(const struct request *request, struct text *out);

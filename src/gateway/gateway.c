@@ -62,11 +62,15 @@ static void authorize(const struct limiter *limiter, struct exchange *exchange,
                       struct request *request)
 {
     struct decision decision;
+    struct text logged = {0};
+    log_copy_to(&logged);
     authorize_decide(limiter, request, &decision);
+    log_copy_to(NULL);
     const bool passes = decision.answer == ANSWER_PASS;
     struct page page = passes ? authorize_pass(&decision) : page_of_refusal(&decision, request);
     if (!passes && !exchange->is_authorizer)
-        authorize_pack(&page, request);
+        authorize_pack(&page, request, text_string(&logged));
+    text_free(&logged);
     send_page(exchange, request, page);
 }
 

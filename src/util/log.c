@@ -4,11 +4,10 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-#include "util/text.h"
-
 enum { HELD_MAX = 16 * 1024 };
 
 static _Thread_local const struct log_sink *attached;
+static _Thread_local struct text *copied;
 
 static struct {
     bool enabled;
@@ -49,6 +48,8 @@ void log_line(const char *format, ...)
     text_printable(&line, message.bytes, "");
     text_put(&line, "\n");
     log_raw(line.bytes, line.size);
+    if (copied != NULL)
+        text_put(copied, line.bytes);
     text_free(&line);
     text_free(&message);
 }
@@ -65,6 +66,11 @@ void log_attach(const struct log_sink *sink)
     pthread_mutex_unlock(&held.lock);
     log_raw(text_string(&lines), lines.size);
     text_free(&lines);
+}
+
+void log_copy_to(struct text *copy)
+{
+    copied = copy;
 }
 
 void log_hold_for_requests(void)

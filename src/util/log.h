@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include <stddef.h>
+#include "util/text.h"
 
 struct log_sink {
     void (*write)(void *context, const char *bytes, size_t size);
@@ -17,5 +17,7 @@ void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void log_raw(const char *bytes, size_t size);
 /* Sends this thread's lines to `sink`, or with NULL to standard error again. */
 void log_attach(const struct log_sink *sink);
+/* Also appends this thread's lines to `copy`, until it is called with NULL. */
+void log_copy_to(struct text *copy);
 /* Where standard error leads nowhere, keeps its lines for the next request to deliver. */
 void log_hold_for_requests(void);
