@@ -42,10 +42,11 @@ libfcgilimit_a_SOURCES = \
 	src/store/census.c src/store/census.h src/store/connection.c src/store/connection.h \
 	src/store/database.c src/store/database.h src/store/lock.c src/store/lock.h \
 	src/store/memory.c src/store/notes.c src/store/notes.h src/store/place.c \
-	src/store/place.h src/store/registry.c src/store/registry.h src/store/row.h \
-	src/store/shared.c src/store/shared.h src/store/sqlite.c src/store/sqlite.h \
-	src/store/stats.c src/store/stats.h src/store/store.c src/store/store.h src/store/tier.c \
-	src/store/tier.h src/store/top.c src/store/top.h src/store/txn.h \
+	src/store/place.h src/store/redis.h src/store/registry.c src/store/registry.h \
+	src/store/row.h src/store/shared.c src/store/shared.h src/store/sqlite.c \
+	src/store/sqlite.h src/store/stats.c src/store/stats.h src/store/store.c \
+	src/store/store.h src/store/tier.c src/store/tier.h src/store/top.c src/store/top.h \
+	src/store/txn.h \
 	src/config/config.c src/config/config.h src/config/describe.c src/config/describe.h \
 	src/config/finish.c src/config/index.c src/config/index.h src/config/lines.c \
 	src/config/lines.h src/config/load.c src/config/parse.c src/config/parse.h \
@@ -62,6 +63,10 @@ libfcgilimit_a_SOURCES = \
 	src/util/endpoint.h src/util/file.c src/util/file.h src/util/log.c src/util/log.h \
 	src/util/number.c src/util/number.h src/util/text.c src/util/text.h src/util/thread.c \
 	src/util/thread.h
+
+if HAVE_HIREDIS
+libfcgilimit_a_SOURCES += src/store/redis.c src/store/redis_link.c src/store/redis_link.h
+endif
 
 bin_PROGRAMS = fcgilimit
 fcgilimit_SOURCES = src/main.c

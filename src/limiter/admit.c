@@ -129,7 +129,7 @@ void limiter_admit(struct decision *decision)
     struct shared *shared = decision->limiter->store->shared;
     if (admission.too_many) {
         if (shared_may_log(shared, NOTE_CEILING_POOL))
-            log_line("more than 8 limits with concurrent apply to one request, so it is refused");
+            log_line("too many limits with concurrent apply to one request, so it is refused");
         turn_away(decision, admission.first, REFUSED_STORE);
         return;
     }

@@ -170,7 +170,8 @@ static void decide_charges(struct decision *decision, unsigned options)
     if (needs_store(decision))
         ask_store(decision, options & DECIDE_PEEK);
     decision->tick = store_tick(decision->limiter->store);
-    if (decision->at.wall == 0)
+    /* Headers and statistics go by this host's clock, whatever Redis's says. */
+    if (decision->limiter->store->clock == NULL)
         decision->at.wall = clock_wall();
     for (size_t i = 0; i < decision->charges.count && !(options & (DECIDE_PEEK | DECIDE_PATIENT));
          i++) {

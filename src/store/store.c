@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "store/redis.h"
 #include "store/sqlite.h"
 #include "util/log.h"
 #include "util/number.h"
@@ -25,6 +26,7 @@ static void add_tier(struct store *store, enum tier_name name, struct backend *b
                           .backend = backend,
                           .shared = store->shared,
                           .timeout = timeout,
+                          .is_hasty = store->use == STORE_ONCE,
                           .is_quiet = store->use == STORE_COMMAND};
     tier_init(tier);
 }
@@ -97,6 +99,23 @@ static void add_sqlite(struct store *store, const struct store_settings *setting
         tier_fail(&store->tiers[TIER_SQLITE], store->problem.bytes);
 }
 
+#if HAVE_HIREDIS
+static void add_redis(struct store *store, const struct store_settings *settings)
+{
+    struct backend *backend =
+        redis_backend(&settings->redis, store->secret, &store->secret_changed);
+    struct tier *tier = &store->tiers[TIER_REDIS];
+    add_tier(store, TIER_REDIS, backend, settings->timeout);
+    store->first_tier = TIER_REDIS;
+    if (!redis_adopt_secret(backend, tier_patience(tier), store->secret))
+        tier_fail(tier, backend->problem);
+    /* Kept, so that cookies stay good while Redis is down, and after it has lost everything. */
+    if (store->registry != NULL &&
+        memcmp(store->secret, registry_secret(store->registry, SECRET_CLIENTS), SECRET_SIZE) != 0)
+        registry_set_secret(store->registry, SECRET_CLIENTS, store->secret);
+}
+#endif
+
 static struct store *new_store(enum store_use use)
 {
     if (sodium_init() < 0)
@@ -112,6 +131,10 @@ static void start_tiers(struct store *store, const struct store_settings *settin
     const int64_t fallback_clients = min64(settings->max_clients, FALLBACK_CLIENTS_MAX);
     add_tier(store, TIER_MEMORY, memory_backend(fallback_clients, NULL), settings->timeout);
     add_sqlite(store, settings);
+#if HAVE_HIREDIS
+    if (settings->redis.url != NULL)
+        add_redis(store, settings);
+#endif
     if (store->use != STORE_RESIDENT)
         return;
     store->has_keeper = thread_start(&store->keeper, keep, store);

@@ -10,7 +10,6 @@
 #include "util/thread.h"
 
 enum {
-    /* For a process with no keeper, when others have found the store failing. */
     SHORT_PATIENCE = 50,
     RETRY_INTERVAL = 1000,
 };
@@ -128,12 +127,16 @@ static void take_queue(struct tier *tier, struct job **group)
     pthread_mutex_unlock(&tier->lock);
 }
 
+int64_t tier_patience(const struct tier *tier)
+{
+    const bool known_failing = tier->shared->health[tier->name].failing_since != 0;
+    return known_failing && tier->is_hasty ? min64(tier->timeout, SHORT_PATIENCE) : tier->timeout;
+}
+
 static bool commit_group(struct tier *tier, struct job **group)
 {
     struct backend *backend = tier->backend;
-    const bool known_failing = tier->shared->health[tier->name].failing_since != 0;
-    const int64_t patience =
-        known_failing && !tier->has_keeper ? min64(tier->timeout, SHORT_PATIENCE) : tier->timeout;
+    const int64_t patience = tier_patience(tier);
     for (int64_t deadline = 0;;) {
         struct moment at;
         const bool begun = backend->steps->begin(backend, patience, &at);

@@ -11,6 +11,7 @@ struct tier {
     struct cache *cache; /* NULL unless stamps cover all of its writers */
     int64_t timeout;
     atomic_bool has_keeper;
+    bool is_hasty; /* plain CGI: it waits little for a store that others have found failing */
     bool is_quiet; /* its failures are not logged */
 
     atomic_bool down;
@@ -30,4 +31,5 @@ void tier_close(struct tier *tier);
 bool tier_run(struct tier *tier, job_function *run, void *context);
 /* Tries a write, failing or not, and so notices when it works again. */
 bool tier_probe(struct tier *tier);
+int64_t tier_patience(const struct tier *tier);
 void tier_fail(struct tier *tier, const char *problem);
