@@ -12,25 +12,26 @@ struct limit_set {
     uint64_t words[LIMITS_MAX / 64];
 };
 
+struct index_entries {
+    struct index_entry {
+        uint64_t segment;
+        size_t limit;
+    } * items;
+    size_t count;
+};
+
 /*
- * A pattern is filed under the last segment of its path that has no wildcard, since only a path
- * with that segment can match it.
+ * A pattern can only match a path that has each of its plain segments. It is filed under the one
+ * that the fewest other patterns have.
  */
 struct limit_index {
     struct limit_set unfiled;
-    struct {
-        struct index_entry {
-            uint64_t segment;
-            size_t limit;
-        } * items;
-        size_t count;
-    } entries;
+    struct index_entries entries;
 };
 
-void index_add(struct arena *arena, struct limit_index *index, size_t limit,
-               const struct patterns *match);
-/* Call once, after the last index_add. */
-void index_sort(struct limit_index *index);
+struct limit;
+
+struct limit_index index_build(struct arena *arena, const struct limit *limits, size_t count);
 struct limit_set index_candidates(const struct limit_index *index, const struct request *request);
 /* Removes and returns the first member, or -1. */
 int limit_set_take(struct limit_set *set);

@@ -245,9 +245,8 @@ static void finish_config(struct loader *loader)
         if (limit->unit == UNIT_CPU_MS && config->apps.count > 0 && !has_cgi_app(config))
             loader_error(loader, limit->allowances.items[0].line,
                          "unit = cpu-ms needs a cgi app; with fastcgi use time-ms");
-        index_add(&config->arena, &config->index, i, &limit->match);
     }
-    index_sort(&config->index);
+    config->index = index_build(&config->arena, config->limits.items, config->limits.count);
     if (loader->error_count > ERRORS_MAX)
         text_printf(&config->errors, "%s: and %d more errors\n", loader->path,
                     loader->error_count - ERRORS_MAX);

@@ -72,7 +72,6 @@ void replay_open(struct replay *replay, const struct config *config)
     *replay = (struct replay){.config = *config};
     struct config *driven = &replay->config;
     driven->limits.count = 0;
-    driven->index = (struct limit_index){0};
     for (size_t i = 0; i < config->limits.count; i++) {
         const struct limit *limit = &config->limits.items[i];
         const char *reason = why_not(&replay->arena, limit);
@@ -80,10 +79,9 @@ void replay_open(struct replay *replay, const struct config *config)
             *ARENA_APPEND(&replay->arena, &replay->skipped) = (struct skipped_limit){limit, reason};
             continue;
         }
-        index_add(&replay->arena, &driven->index, driven->limits.count, &limit->match);
         *ARENA_APPEND(&replay->arena, &driven->limits) = *limit;
     }
-    index_sort(&driven->index);
+    driven->index = index_build(&replay->arena, driven->limits.items, driven->limits.count);
     replay->tallies = arena_alloc(&replay->arena, driven->limits.count * sizeof *replay->tallies);
     replay->limiter =
         (struct limiter){driven, store_open_private(config->store.max_clients, &replay->clock)};
