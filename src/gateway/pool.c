@@ -50,6 +50,7 @@ struct pool {
     atomic_int idle;
     atomic_bool stopping;
     _Atomic int64_t complained;
+    atomic_int open; /* connections */
     atomic_int highest_fd;
     int capacity;
     struct connection *connections; /* by descriptor */
@@ -81,6 +82,7 @@ static void hang_up(struct pool *pool, int fd)
     if (pool->connections[fd].is_watched)
         watch(pool, EPOLL_CTL_DEL, fd, 0);
     pool->connections[fd].state = CLOSED;
+    pool->open--;
     close(fd);
 }
 
@@ -97,6 +99,15 @@ static bool park(struct pool *pool, int fd)
         return true;
     connection->state = BUSY;
     return false;
+}
+
+/* Leaves a connection to another thread. Watching it afresh reports what has come already. */
+static void hand_over(struct pool *pool, int fd)
+{
+    do {
+        if (pool->connections[fd].is_watched)
+            pool->connections[fd].is_watched = !watch(pool, EPOLL_CTL_DEL, fd, 0);
+    } while (!park(pool, fd));
 }
 
 /* Returns whether the connection is still open. */
@@ -143,22 +154,32 @@ static void wake_connection(struct pool *pool, int fd)
     }
 }
 
-/* Idle connections must not use up the descriptors that requests need. */
-static void close_longest_parked(struct pool *pool)
+/* Returns a connection that is now this thread's, or -1 if none is parked. */
+static int take_longest_parked(struct pool *pool)
 {
-    int oldest = -1;
-    for (int fd = 0; fd <= pool->highest_fd; fd++) {
-        if (pool->connections[fd].state == PARKED &&
-            (oldest < 0 || pool->connections[fd].since < pool->connections[oldest].since))
-            oldest = fd;
+    for (;;) {
+        int oldest = -1;
+        for (int fd = 0; fd <= pool->highest_fd; fd++) {
+            if (pool->connections[fd].state == PARKED &&
+                (oldest < 0 || pool->connections[fd].since < pool->connections[oldest].since))
+                oldest = fd;
+        }
+        if (oldest < 0 || change_state(&pool->connections[oldest], PARKED, BUSY))
+            return oldest;
     }
-    if (oldest < 0 || !change_state(&pool->connections[oldest], PARKED, BUSY))
+}
+
+/* Idle connections must not use up the descriptors that requests need. */
+static void make_room(struct pool *pool)
+{
+    const int fd = take_longest_parked(pool);
+    if (fd < 0)
         return;
-    const enum preamble preamble = preamble_peek(oldest);
-    if (preamble == PREAMBLE_WHOLE || preamble == PREAMBLE_WHOLE_NO_BODY)
-        serve(pool, oldest);
+    const enum preamble preamble = preamble_peek(fd);
+    if (preamble != PREAMBLE_WHOLE && preamble != PREAMBLE_WHOLE_NO_BODY)
+        hang_up(pool, fd);
     else
-        hang_up(pool, oldest);
+        hand_over(pool, fd);
 }
 
 /* Returns a connection that is this thread's, or -1. */
@@ -174,6 +195,7 @@ static int admit(struct pool *pool)
     }
     struct connection *connection = &pool->connections[fd];
     change_state(connection, CLOSED, BUSY);
+    pool->open++;
     connection->is_watched = false;
     connection->is_kept = false;
     connection->since = clock_boot();
@@ -190,10 +212,10 @@ static void take_connection(struct pool *pool)
         complain(pool, "accept a connection");
         clock_sleep(ACCEPT_PAUSE);
     }
+    if (starved || pool->open > pool->capacity / 4)
+        make_room(pool);
     if (!pool->stopping)
         watch(pool, EPOLL_CTL_MOD, pool->listener->fd, EPOLLIN | EPOLLONESHOT);
-    if (starved || fd > pool->capacity / 2)
-        close_longest_parked(pool);
     if (fd >= 0)
         serve(pool, fd);
 }
@@ -295,10 +317,8 @@ void pool_stop(struct pool *pool)
     watch(pool, EPOLL_CTL_DEL, pool->listener->fd, 0);
     /* What is queued on an inherited socket waits for the next worker. On our own it would be lost.
      */
-    for (int fd; pool->listener->is_own && (fd = admit(pool)) >= 0;) {
-        while (!park(pool, fd))
-            pool->connections[fd].is_watched = !watch(pool, EPOLL_CTL_DEL, fd, 0);
-    }
+    for (int fd; pool->listener->is_own && (fd = admit(pool)) >= 0;)
+        hand_over(pool, fd);
 }
 
 bool pool_is_idle(struct pool *pool)
