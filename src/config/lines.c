@@ -1,7 +1,7 @@
 /*
  * Left to itself inih splits long lines, joins indented ones, hides empty sections and reports
  * only its first error. So it is fed one stripped line at a time, cut to what it can hold, and
- * the value is then taken from the whole line.
+ * the value or title is then taken from the whole line.
  */
 #include "config/lines.h"
 
@@ -117,12 +117,13 @@ static char *feed(char *buffer, int room, void *context)
 
 static int receive(void *context, const char *section, const char *name, const char *value)
 {
+    (void)section;
     (void)value;
     struct reader *reader = context;
     const struct line_handler *handler = reader->handler;
     if (reader->state == SECTION_ASKED) {
-        snprintf(reader->buffer, sizeof reader->buffer, "%s", section);
-        handler->section(handler->context, reader->number, string_trim(reader->buffer));
+        *strchr(reader->line, ']') = '\0';
+        handler->section(handler->context, reader->number, string_trim(reader->line + 1));
     } else {
         char *separator = reader->line + strlen(name);
         separator += strcspn(separator, "=:");
