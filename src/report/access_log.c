@@ -162,6 +162,8 @@ static bool read_leading_words(char *lead, struct access *access)
     size_t client = 0;
     if (count > 3 && strcmp(words[1], "-") != 0 && strcmp(words[count - 2], "-") == 0)
         client = count - 3;
+    else if (count > 4 && is_address(words[1]) && strcmp(words[2], "-") == 0)
+        client = 1;
     for (size_t i = client + 3; i < count; i++) /* put a name with spaces together again */
         words[i - 1][strlen(words[i - 1])] = ' ';
     access->client = words[client];
