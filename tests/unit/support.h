@@ -16,6 +16,8 @@
 
 #define TEST(name)  static void name(void **state __attribute__((unused)))
 #define PARAMS(...) ((const char *const[]){__VA_ARGS__, NULL})
+/* For a file that has these two functions. */
+#define FIXTURE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 /* 1 January 2027, a Friday, at midnight UTC. */
 #define NEW_YEAR INT64_C(1798761600000)

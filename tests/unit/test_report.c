@@ -1,0 +1,145 @@
+/* What a replay is made of: log lines, their order, and the percentiles. */
+#include "report/access_log.h"
+#include "report/peaks.h"
+#include "report/sorter.h"
+#include "support.h"
+
+#define WHEN " [01/Jan/2027:00:00:00 +0000] "
+#define WHAT "\"GET / HTTP/1.1\" 200 5"
+
+static struct access parsed(const char *line)
+{
+    struct access access;
+    assert_null(access_parse(arena_string(&scratch, line), &access));
+    return access;
+}
+
+TEST(a_combined_line_gives_all_its_fields)
+{
+    const struct access access = parsed("192.0.2.1 - -" WHEN "\"POST /a b?c=\\x22 HTTP/2.0\" 302 - "
+                                        "\"-\" \"A \\\"b\\\" c\" \"198.51.100.1\"");
+    assert_string_equal(access.method, "POST");
+    assert_string_equal(access.target, "/a b?c=\"");
+    assert_true(access.status == 302 && access.bytes == 0 && access.referer == NULL);
+    assert_string_equal(access.agent, "A \"b\" c");
+    assert_string_equal(access.forwarded, "198.51.100.1");
+}
+
+TEST(the_client_is_found_among_the_leading_words)
+{
+    static const char *const cases[][4] = {
+        {"192.0.2.1 - -", "192.0.2.1", "", ""},
+        {"pc.example.org - ann", "pc.example.org", "", "ann"},
+        {"192.0.2.1 - ann b smith", "192.0.2.1", "", "ann b smith"},
+        {"192.0.2.1 example.org -", "192.0.2.1", "example.org", ""},
+        {"example.org:443 2001:db8::1 - ann", "2001:db8::1", "example.org:443", "ann"},
+        {"example.org 192.0.2.1 - ann smith", "192.0.2.1", "example.org", "ann smith"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const struct access access = parsed(arena_printf(&scratch, "%s" WHEN WHAT, cases[i][0]));
+        assert_string_equal(access.client, cases[i][1]);
+        assert_string_equal(access.host != NULL ? access.host : "", cases[i][2]);
+        assert_string_equal(access.user != NULL ? access.user : "", cases[i][3]);
+    }
+}
+
+static int64_t time_of(const char *text)
+{
+    return parsed(arena_printf(&scratch, "::1 - - [%s] " WHAT, text)).time - NEW_YEAR;
+}
+
+TEST(times_have_zones_and_fractions)
+{
+    assert_int_equal(time_of("01/Jan/2027:05:30:00.25 +0530"), 250);
+    assert_int_equal(time_of("31/Dec/2026:16:00:01.123456 -0800"), 1123);
+    assert_int_equal(time_of("29/Feb/2028:00:00:00 +0000"), (365 + 59) * DAY);
+}
+
+TEST(an_unreadable_line_says_what_it_lacks)
+{
+    static const char *const cases[][2] = {
+        {"", "no time"},
+        {"::1 - - [29/Feb/2027:00:00:00 +0000] " WHAT, "no time"},
+        {"::1 - - [01/Jan/2027:24:00:00 +0000] " WHAT, "no time"},
+        {"::1" WHEN WHAT, "no client"},
+        {"::1 - -" WHEN "\"-\" 408 -", "no request"},
+        {"::1 - -" WHEN "\"GET / HT", "no status"},
+    };
+    struct access access;
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_contains(access_parse(arena_string(&scratch, cases[i][0]), &access), cases[i][1]);
+}
+
+static const char *text_at(const struct line_place *place)
+{
+    return repeated(place->file == 0 ? "a" : "b", (size_t)place->line % 50);
+}
+
+static void check_sorting(size_t memory, int count)
+{
+    random_seed(1);
+    struct sorter *sorter = sorter_new(memory);
+    for (int i = 0; i < count; i++) {
+        struct line_place place = {random_between(0, 40), i / 2, (uint32_t)i % 2};
+        place.size = (uint32_t)strlen(text_at(&place));
+        assert_true(sorter_add(sorter, &place, text_at(&place)));
+    }
+    int64_t last = -1;
+    int seen = 0;
+    struct line_place place;
+    for (const char *text; (text = sorter_next(sorter, &place)) != NULL; seen++) {
+        const int64_t order = (place.time * 2 + place.file) * count + place.line;
+        assert_true(order > last);
+        assert_string_equal(text, text_at(&place));
+        last = order;
+    }
+    assert_int_equal(seen, count);
+    assert_int_equal(sorter_error(sorter), 0);
+    sorter_free(sorter);
+}
+
+TEST(lines_are_sorted_in_any_memory)
+{
+    check_sorting(1000000, 0);
+    check_sorting(1000000, 3000);
+    check_sorting(2000, 3000);
+    check_sorting(1, 40);
+}
+
+TEST(percentiles_are_of_each_clients_highest_use)
+{
+    struct peaks peaks = {0};
+    assert_int_equal(peaks_finish(&peaks).clients, 0);
+    for (int64_t use = 0; use <= 2000; use++) {
+        peaks_note(&peaks, hash_pair(0, (uint64_t)use), use);
+        peaks_note(&peaks, hash_pair(0, (uint64_t)use), use / 2);
+    }
+    const struct peak_summary summary = peaks_finish(&peaks);
+    assert_true(summary.clients == 2000 && summary.highest == 2000);
+    assert_true(summary.median == 1000 && summary.p99 == 1980 && summary.p999 == 1998);
+}
+
+TEST(too_many_clients_leave_a_fair_sample)
+{
+    struct peaks peaks = {0};
+    for (int64_t use = 1; use <= 500000; use++)
+        peaks_note(&peaks, hash_pair(0, (uint64_t)use), use);
+    const struct peak_summary summary = peaks_finish(&peaks);
+    assert_true(peaks.halvings > 0 && summary.highest == 500000);
+    assert_in_range(summary.clients, 495000, 505000);
+    assert_in_range(summary.median, 245000, 255000);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_combined_line_gives_all_its_fields),
+        cmocka_unit_test(the_client_is_found_among_the_leading_words),
+        cmocka_unit_test(times_have_zones_and_fractions),
+        cmocka_unit_test(an_unreadable_line_says_what_it_lacks),
+        cmocka_unit_test(lines_are_sorted_in_any_memory),
+        cmocka_unit_test(percentiles_are_of_each_clients_highest_use),
+        cmocka_unit_test(too_many_clients_leave_a_fair_sample),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,166 @@
+/* What is special to the SQLite store: its table, its clock and its lock. */
+#include <inttypes.h>
+#include <signal.h>
+#include <sqlite3.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "visit.h"
+
+static const char *folder;
+static struct config *config;
+static struct limiter limiter;
+
+static void open_store(void)
+{
+    limiter = (struct limiter){config, store_open(&config->store, STORE_ONCE)};
+}
+
+static int set_up(void **state)
+{
+    (void)state;
+    folder = folder_make();
+    config = config_of(arena_printf(
+        &scratch, "[store]\npath = %s/state.db\non_error = deny\n[limit]\nrate = 3/hour", folder));
+    open_store();
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    (void)state;
+    store_close(limiter.store);
+    config_free(config);
+    folder_remove(folder);
+    return 0;
+}
+
+/* Runs a statement while the store is closed, and returns the first number that it gives. */
+static int64_t query(const char *sql)
+{
+    store_close(limiter.store);
+    sqlite3 *db = NULL;
+    sqlite3_stmt *statement = NULL;
+    assert_int_equal(sqlite3_open(config->store.path, &db), SQLITE_OK);
+    assert_int_equal(sqlite3_prepare_v2(db, sql, -1, &statement, NULL), SQLITE_OK);
+    const bool has_row = sqlite3_step(statement) == SQLITE_ROW;
+    const int64_t number = has_row ? sqlite3_column_int64(statement, 0) : 0;
+    assert_int_equal(sqlite3_finalize(statement), SQLITE_OK);
+    sqlite3_close(db);
+    open_store();
+    return number;
+}
+
+static void add_lapsed_rows(struct txn *txn, void *context)
+{
+    for (uint64_t i = 0; i < 100; i++) {
+        struct row row = {.id = row_id(ROW_BUCKET, hash_pair(*(uint64_t *)context, i))};
+        row.record.expires = txn->at.now;
+        txn_put(txn, &row);
+    }
+}
+
+TEST(expiry_keeps_the_table_small_and_spares_live_rows)
+{
+    assert_int_equal(visit_many(&limiter, ANN, 3), 3);
+    for (uint64_t round = 0; round < 200; round++)
+        assert_true(store_run(limiter.store, add_lapsed_rows, &round));
+    assert_in_range(query("SELECT count(*) FROM records"), 1, 500);
+    assert_int_equal(visit_many(&limiter, ANN, 1), 0);
+}
+
+/* To move the saved wall time back is the same as to set the wall clock ahead. */
+static void set_wall_ahead(int64_t step, bool reboot)
+{
+    query(arena_printf(&scratch, "UPDATE clock SET wall = wall - (%" PRId64 ")%s", step,
+                       reboot ? ", boot_id = 'earlier', since_boot = 5" : ""));
+}
+
+/* The test itself takes some time too. */
+static void check_retry(int64_t expected)
+{
+    assert_in_range(visit(&limiter, ANN, "/")->retry, expected - MINUTE, expected + SECOND);
+}
+
+TEST(within_one_boot_the_wall_clock_does_not_matter)
+{
+    visit_many(&limiter, ANN, 3);
+    set_wall_ahead(2 * DAY, false);
+    check_retry(HOUR);
+    set_wall_ahead(-365 * DAY, false);
+    check_retry(HOUR);
+}
+
+TEST(the_wall_clock_bridges_a_reboot)
+{
+    visit_many(&limiter, ANN, 3);
+    set_wall_ahead(20 * MINUTE, true);
+    check_retry(40 * MINUTE);
+    set_wall_ahead(2 * DAY, true);
+    assert_int_equal(visit_many(&limiter, ANN, 4), 3);
+}
+
+TEST(a_reboot_into_the_past_locks_nobody_out)
+{
+    visit_many(&limiter, ANN, 3);
+    set_wall_ahead(-365 * DAY, true);
+    check_retry(HOUR);
+    set_wall_ahead(30 * MINUTE, true);
+    check_retry(30 * MINUTE);
+}
+
+TEST(a_repeated_refusal_takes_no_lock)
+{
+    visit_many(&limiter, ANN, 4);
+    const uint32_t turns = limiter.store->shared->writer.turns;
+    assert_int_equal(visit_many(&limiter, ANN, 100), 0);
+    assert_int_equal(limiter.store->shared->writer.turns, turns);
+}
+
+/* Returns once the child has the lock, and with `in_line` the head of the line as well. */
+static pid_t start_holder(struct fair_lock *lock, bool in_line)
+{
+    const pid_t child = fork();
+    if (child == 0) {
+        fair_lock(lock, SECOND);
+        lock->claimed = in_line && robust_lock(&lock->line, SECOND);
+        raise(SIGSTOP);
+        _exit(0);
+    }
+    assert_true(child > 0);
+    assert_int_equal(waitpid(child, NULL, WUNTRACED), child);
+    return child;
+}
+
+TEST(the_fair_lock_survives_its_holder)
+{
+    struct fair_lock *lock =
+        mmap(NULL, sizeof *lock, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    assert_true(lock != MAP_FAILED);
+    fair_init(lock);
+    for (int in_line = 0; in_line < 2; in_line++) {
+        const pid_t holder = start_holder(lock, in_line);
+        const bool taken_from_the_living = fair_lock(lock, 10);
+        kill(holder, SIGKILL);
+        assert_false(taken_from_the_living);
+        assert_true(fair_lock(lock, MINUTE));
+        assert_false(lock->claimed);
+        fair_unlock(lock);
+        waitpid(holder, NULL, 0);
+    }
+    munmap(lock, sizeof *lock);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        FIXTURE_TEST(expiry_keeps_the_table_small_and_spares_live_rows),
+        FIXTURE_TEST(within_one_boot_the_wall_clock_does_not_matter),
+        FIXTURE_TEST(the_wall_clock_bridges_a_reboot),
+        FIXTURE_TEST(a_reboot_into_the_past_locks_nobody_out),
+        FIXTURE_TEST(a_repeated_refusal_takes_no_lock),
+        FIXTURE_TEST(the_fair_lock_survives_its_holder),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
