@@ -46,7 +46,7 @@ libfcgilimit_a_SOURCES = \
 	src/store/row.h src/store/shared.c src/store/shared.h src/store/sqlite.c \
 	src/store/sqlite.h src/store/stats.c src/store/stats.h src/store/store.c \
 	src/store/store.h src/store/tier.c src/store/tier.h src/store/top.c src/store/top.h \
-	src/store/txn.h \
+	src/store/txn.h src/store/wal_batch.c src/store/wal_batch.h \
 	src/config/config.c src/config/config.h src/config/describe.c src/config/describe.h \
 	src/config/finish.c src/config/index.c src/config/index.h src/config/lines.c \
 	src/config/lines.h src/config/load.c src/config/parse.c src/config/parse.h \
@@ -88,3 +88,17 @@ include tests/e2e/e2e.am
 include tests/unit/unit.am
 include tests/bench/bench.am
 include docs/docs.am
+
+# The linters, for a git checkout. Each C file is a target of its own, so that -j helps.
+tracked = $(shell cd $(srcdir) && git ls-files $(1))
+lint:
+	cd $(srcdir) && clang-format --dry-run --Werror $(call tracked,'*.[ch]')
+	cd $(srcdir) && shellcheck $$(git grep -lI '^#!/bin/sh' -- ':!*.py' ':!*.md') etc/completion.bash
+	cd $(srcdir) && /usr/bin/flake8 tests
+	mandoc -Tlint -Wwarning $(man_MANS)
+	$(MAKE) $(addprefix tidy/,$(call tracked,'*.c'))
+lint: $(man_MANS)
+tidy/%:
+	@clang-tidy --quiet $(srcdir)/$* -- -std=c11 $(DEFS) $(AM_CPPFLAGS) $(CURL_CFLAGS) 2>/dev/null
+
+.PHONY: lint

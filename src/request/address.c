@@ -117,11 +117,26 @@ bool network_parse(const char *text, struct network *network)
     return true;
 }
 
+/* inet_ntop goes through sprintf, which would be a fifth of a remembered refusal. */
+static void format_ipv4(const uint8_t bytes[4], char *text)
+{
+    for (int i = 0; i < 4; i++) {
+        if (bytes[i] >= 100)
+            *text++ = (char)('0' + bytes[i] / 100);
+        if (bytes[i] >= 10)
+            *text++ = (char)('0' + bytes[i] / 10 % 10);
+        *text++ = (char)('0' + bytes[i] % 10);
+        *text++ = i < 3 ? '.' : '\0';
+    }
+}
+
 void network_format(const struct network *network, char text[NETWORK_TEXT_SIZE])
 {
     const bool ipv4 = address_is_ipv4(&network->first);
-    inet_ntop(ipv4 ? AF_INET : AF_INET6, network->first.bytes + (ipv4 ? IPV4_OFFSET : 0), text,
-              INET6_ADDRSTRLEN);
+    if (ipv4)
+        format_ipv4(network->first.bytes + IPV4_OFFSET, text);
+    else
+        inet_ntop(AF_INET6, network->first.bytes, text, INET6_ADDRSTRLEN);
     if (network->bits < ADDRESS_BITS) {
         const size_t size = strlen(text);
         snprintf(text + size, NETWORK_TEXT_SIZE - size, "/%d",

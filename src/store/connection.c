@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "store/wal_batch.h"
 #include "util/file.h"
 #include "util/log.h"
 #include "util/number.h"
@@ -29,6 +30,7 @@ static const struct schema schema = {
     .pragmas = "PRAGMA page_size = 1024; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                "PRAGMA secure_delete = OFF; PRAGMA cache_spill = OFF;"
                "PRAGMA journal_size_limit = 16777216",
+    .vfs = WAL_BATCH_VFS,
     .steps = schema_steps,
 };
 

@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "store/wal_batch.h"
+
 int database_exec(sqlite3 *db, const char *sql)
 {
     return sqlite3_exec(db, sql, NULL, NULL, NULL);
@@ -83,6 +85,7 @@ static int migrate(sqlite3 *db, const struct schema *schema)
 static void configure_sqlite(void)
 {
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    wal_batch_register();
 }
 
 int database_open(const struct place *place, const char *path, const struct schema *schema,

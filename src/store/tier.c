@@ -1,6 +1,6 @@
 /*
  * Group commit. A thread that finds no leader becomes one: it starts a transaction, runs every
- * job that has queued by then, commits, wakes their threads, and names the next leader.
+ * job that has queued by then, commits, steps down, and wakes their threads.
  */
 #include "store/tier.h"
 
@@ -16,13 +16,14 @@ enum {
 
 static const char *const tier_titles[TIERS] = {"Redis", "the store", "memory"};
 
-enum job_state { JOB_QUEUED, JOB_LEADING, JOB_TAKEN, JOB_DONE, JOB_FAILED };
+enum job_state { JOB_QUEUED, JOB_TAKEN, JOB_DONE, JOB_FAILED };
 
 struct job {
     job_function *run;
     void *context;
     struct job *next;
     _Atomic(enum job_state) state;
+    atomic_bool is_nudged; /* the next call is to lead, not to say that it is done */
     sem_t called;
 };
 
@@ -157,23 +158,24 @@ static bool commit_group(struct tier *tier, struct job **group)
     }
 }
 
+/* Whoever comes next leads. In case nobody does, the first in the queue is nudged. */
+static void step_down(struct tier *tier)
+{
+    pthread_mutex_lock(&tier->lock);
+    tier->has_leader = false;
+    tier->groups++;
+    if (tier->first != NULL && !atomic_exchange(&tier->first->is_nudged, true))
+        sem_post(&tier->first->called);
+    pthread_mutex_unlock(&tier->lock);
+}
+
 static bool lead(struct tier *tier, const struct job *own)
 {
     struct job *group = NULL;
     const bool committed = commit_group(tier, &group);
     if (!committed)
         take_queue(tier, &group);
-
-    pthread_mutex_lock(&tier->lock);
-    struct job *successor = tier->first;
-    tier->has_leader = successor != NULL;
-    tier->groups++;
-    if (successor != NULL)
-        successor->state = JOB_LEADING;
-    pthread_mutex_unlock(&tier->lock);
-    if (successor != NULL)
-        sem_post(&successor->called);
-
+    step_down(tier);
     while (group != NULL) {
         struct job *job = group;
         group = job->next; /* a job is gone once its thread is woken */
@@ -184,12 +186,22 @@ static bool lead(struct tier *tier, const struct job *own)
     return committed;
 }
 
+static bool step_up(struct tier *tier, struct job *job)
+{
+    pthread_mutex_lock(&tier->lock);
+    job->is_nudged = false;
+    const bool leads = !tier->has_leader && job->state == JOB_QUEUED;
+    tier->has_leader = tier->has_leader || leads;
+    pthread_mutex_unlock(&tier->lock);
+    return leads;
+}
+
 /* Leaves the queue, unless the job has been taken or the store is getting on. */
 static bool give_up(struct tier *tier, struct job *job, uint64_t *progress)
 {
     pthread_mutex_lock(&tier->lock);
     const uint64_t now = tier->groups + tier->shared->writer.turns;
-    const bool stuck = job->state == JOB_QUEUED && now == *progress;
+    const bool stuck = job->state == JOB_QUEUED && tier->has_leader && now == *progress;
     *progress = now;
     if (stuck) {
         struct job **link = &tier->first;
@@ -200,6 +212,8 @@ static bool give_up(struct tier *tier, struct job *job, uint64_t *progress)
             tier->last = link;
     }
     pthread_mutex_unlock(&tier->lock);
+    if (stuck)
+        tier_fail(tier, "it does not answer within the timeout");
     return stuck;
 }
 
@@ -210,18 +224,22 @@ static bool submit(struct tier *tier, job_function *run, void *context)
     pthread_mutex_lock(&tier->lock);
     *tier->last = &job;
     tier->last = &job.next;
-    const bool leads = !tier->has_leader;
+    bool leads = !tier->has_leader;
     tier->has_leader = true;
     uint64_t progress = tier->groups + tier->shared->writer.turns;
     pthread_mutex_unlock(&tier->lock);
 
-    while (!leads && !thread_wait(&job.called, tier->timeout)) {
-        if (give_up(tier, &job, &progress)) {
-            tier_fail(tier, "it does not answer within the timeout");
-            return false;
+    while (!leads) {
+        if (!thread_wait(&job.called, tier->timeout)) {
+            if (give_up(tier, &job, &progress))
+                return false;
+        } else if (job.is_nudged) {
+            leads = step_up(tier, &job);
+        } else {
+            return job.state == JOB_DONE;
         }
     }
-    return leads || job.state == JOB_LEADING ? lead(tier, &job) : job.state == JOB_DONE;
+    return lead(tier, &job);
 }
 
 static bool run_from_memory(struct tier *tier, job_function *run, void *context)

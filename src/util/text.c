@@ -30,9 +30,18 @@ void text_put(struct text *text, const char *string)
     text_add(text, string, strlen(string));
 }
 
+/* A refusal has a dozen numbers, and printf would be the most of its cost. */
 void text_number(struct text *text, int64_t number)
 {
-    text_printf(text, "%" PRId64, number);
+    char digits[24];
+    char *start = digits + sizeof digits;
+    uint64_t rest = number < 0 ? -(uint64_t)number : (uint64_t)number;
+    do
+        *--start = (char)('0' + rest % 10);
+    while ((rest /= 10) != 0);
+    if (number < 0)
+        *--start = '-';
+    text_add(text, start, (size_t)(digits + sizeof digits - start));
 }
 
 void text_vprintf(struct text *text, const char *format, va_list arguments)
