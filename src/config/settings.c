@@ -4,14 +4,16 @@
 #include "config/value.h"
 
 #define SERVER(name, parser, member)                                                               \
-    SECTION_SERVER, name, parser, .offset = offsetof(struct server_settings, member)
+    name, parser, .section = SECTION_SERVER, .offset = offsetof(struct server_settings, member)
 #define STORE(member, parser)                                                                      \
-    SECTION_STORE, #member, parser, .offset = offsetof(struct store_settings, member)
-#define APP(member, parser) SECTION_APP, #member, parser, .offset = offsetof(struct app, member)
+#member, parser, .section = SECTION_STORE, .offset = offsetof(struct store_settings, member)
+#define APP(member, parser)                                                                        \
+#member, parser, .section = SECTION_APP, .offset = offsetof(struct app, member)
 #define LIMIT(name, parser, member)                                                                \
-    SECTION_LIMIT, name, parser, .offset = offsetof(struct limit, member)
-#define PLAN(member, parser) SECTION_PLAN, #member, parser, .offset = offsetof(struct plan, member)
-#define RANGE(from, to)      .lowest = (from), .highest = (to)
+    name, parser, .section = SECTION_LIMIT, .offset = offsetof(struct limit, member)
+#define PLAN(member, parser)                                                                       \
+#member, parser, .section = SECTION_PLAN, .offset = offsetof(struct plan, member)
+#define RANGE(from, to) .lowest = (from), .highest = (to)
 
 const struct setting settings[] = {
     {SERVER("trusted_proxies", parse_networks, proxies.trusted), .repeats = true},

@@ -21,7 +21,6 @@ struct input {
 };
 
 struct setting {
-    enum section section;
     const char *name;
     /* Stores the value in `field`. Returns NULL, or what would be right. */
     const char *(*parse)(const struct input *input, void *field);
@@ -29,6 +28,7 @@ struct setting {
     const char *preset; /* the default, as it would be written */
     int64_t lowest;
     int64_t highest;
+    enum section section;
     bool repeats;
     bool by_plan;
     bool secret; /* never echoed in a message */

@@ -1,5 +1,6 @@
 #include "gateway/page.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -216,6 +217,7 @@ static void write_template(struct text *body, const struct problem *problem, con
                            void (*escape)(struct text *, const char *))
 {
     const struct decision *decision = problem->refusal;
+    assert(decision != NULL);
     int64_t window = 0;
     const int64_t quota =
         has_policy(decision) ? policy_quota(decision, decision->refuser, &window) : 0;

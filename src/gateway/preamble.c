@@ -51,7 +51,8 @@ static enum preamble check_params(uint8_t *bytes, size_t size)
         joined = (uint8_t *)memmove(joined, bytes + content, head.content) + head.content;
         if (head.content > 0)
             continue;
-        if (!pairs_fit(bytes + BEGIN_SIZE, joined))
+        /* libfcgi would take padding here for the start of the body. */
+        if (head.padding != 0 || !pairs_fit(bytes + BEGIN_SIZE, joined))
             return PREAMBLE_BROKEN;
         const bool no_body = at + FCGI_HEADER_LEN <= size && record_head_read(bytes + at, &head) &&
                              head.type == FCGI_STDIN && head.content == 0 &&

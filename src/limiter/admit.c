@@ -127,7 +127,7 @@ void limiter_admit(struct decision *decision)
     struct admission admission;
     plan_admission(decision, &admission);
     struct shared *shared = decision->limiter->store->shared;
-    if (admission.too_many) {
+    if (admission.too_many && admission.first != NULL) {
         if (shared_may_log(shared, NOTE_CEILING_POOL))
             log_line("too many limits with concurrent apply to one request, so it is refused");
         turn_away(decision, admission.first, REFUSED_STORE);

@@ -126,7 +126,7 @@ static void close_run(struct sorter *sorter, size_t i)
 {
     fclose(sorter->runs[i].file);
     free(sorter->runs[i].text);
-    sorter->runs[i] = sorter->runs[--sorter->run_count];
+    memmove(&sorter->runs[i], &sorter->runs[--sorter->run_count], sizeof *sorter->runs);
 }
 
 static void start_merging(struct sorter *sorter)
@@ -165,7 +165,7 @@ char *sorter_next(struct sorter *sorter, struct line_place *place)
         *place = sorter->runs[0].place;
         return sorter->runs[0].text;
     }
-    if (sorter->next_line >= sorter->line_count)
+    if (sorter->lines == NULL || sorter->next_line >= sorter->line_count)
         return NULL;
     const struct held_line *line = &sorter->lines[sorter->next_line++];
     *place = line->place;

@@ -2,6 +2,9 @@
  * What every store must do. The suite runs once for each `struct store_kind`: to add a kind, give
  * it a function that opens a store, and a line in main.
  */
+#include <signal.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -34,9 +37,44 @@ static struct store *open_sqlite(const char *where)
     return store_open(&settings, STORE_RESIDENT);
 }
 
+static const char *redis_socket;
+static int tests_begun;
+
+static struct store *open_redis(const char *where)
+{
+    const struct store_settings settings = {
+        .path = arena_printf(&scratch, "%s/state.db", where),
+        .timeout = MINUTE,
+        .max_clients = MAX_CLIENTS,
+        .redis = {.url = redis_socket, .socket = redis_socket, .database = tests_begun % 16}};
+    struct store *store = store_open(&settings, STORE_RESIDENT);
+    assert_int_equal(store->first_tier, TIER_REDIS);
+    return store;
+}
+
+/* Returns its process id once it listens, or 0 if there is no such program. */
+static pid_t start_redis(const char *where)
+{
+    redis_socket = arena_printf(&scratch, "%s/redis.sock", where);
+    const pid_t server = fork();
+    if (server == 0) {
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        execlp("redis-server", "redis-server", "--port", "0", "--unixsocket", redis_socket, "--dir",
+               where, "--save", "", "--logfile", "log", NULL);
+        _exit(1);
+    }
+    while (access(redis_socket, F_OK) != 0) {
+        if (waitpid(server, NULL, WNOHANG) != 0)
+            return 0;
+        clock_sleep(10);
+    }
+    return server;
+}
+
 static int set_up(void **state)
 {
     (void)state;
+    tests_begun++;
     folder = folder_make();
     config = config_of("[store]\non_error = deny\n[limit]\nrate = 60/hour\nrefund = 302");
     limiter = (struct limiter){config, kind->open(folder)};
@@ -141,6 +179,8 @@ static bool is_full(uint32_t family)
 
 TEST(a_family_is_full_at_max_clients_and_expired_rows_leave_it)
 {
+    if (kind->open == open_redis) /* it has a memory limit of its own */
+        skip();
     for (uint64_t i = 0; i < MAX_CLIENTS; i++) {
         assert_false(is_full(1));
         put((struct row){row_id(ROW_BUCKET, hash_pair(1, i)), .family = 1}, HOUR);
@@ -288,11 +328,28 @@ static int run_suite(const char *name, const struct store_kind *chosen)
     return cmocka_run_group_tests_name(name, tests, NULL, NULL);
 }
 
+static int run_suite_on_redis(void)
+{
+    static const struct store_kind redis = {open_redis, .is_shared = true};
+    const char *where = folder_make();
+    const pid_t server = HAVE_HIREDIS ? start_redis(where) : 0;
+    int failed = getenv("CI") != NULL;
+    if (server != 0) {
+        failed = run_suite("Redis", &redis);
+        kill(server, SIGKILL);
+        waitpid(server, NULL, 0);
+    } else {
+        print_message("Redis is not tested, for want of hiredis or of redis-server.\n");
+    }
+    folder_remove(where);
+    return failed;
+}
+
 int main(void)
 {
     static const struct store_kind memory = {open_memory};
     static const struct store_kind sqlite = {open_sqlite, .is_shared = true};
     int failed = run_suite("memory", &memory);
     failed += run_suite("SQLite", &sqlite);
-    return failed;
+    return failed + run_suite_on_redis();
 }
