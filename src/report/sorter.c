@@ -69,8 +69,8 @@ static bool spill(struct sorter *sorter)
     sort_held(sorter);
     for (size_t i = 0; i < sorter->line_count; i++) {
         const struct held_line *line = &sorter->lines[i];
-        fwrite_unlocked(&line->place, sizeof line->place, 1, file);
-        fwrite_unlocked(sorter->texts + line->offset, 1, line->place.size + 1, file);
+        fwrite(&line->place, sizeof line->place, 1, file);
+        fwrite(sorter->texts + line->offset, 1, line->place.size + 1, file);
     }
     sorter->line_count = sorter->texts_size = 0;
     return !ferror(file) && fseek(file, 0, SEEK_SET) == 0;
@@ -95,12 +95,12 @@ bool sorter_add(struct sorter *sorter, const struct line_place *place, const cha
 
 static bool read_line(struct sorter *sorter, struct run *run)
 {
-    if (fread_unlocked(&run->place, sizeof run->place, 1, run->file) == 1) {
+    if (fread(&run->place, sizeof run->place, 1, run->file) == 1) {
         if (run->place.size >= run->room) {
             run->room = run->place.size + 1;
             run->text = alloc_resize(run->text, run->room, 1);
         }
-        if (fread_unlocked(run->text, run->place.size + 1, 1, run->file) == 1)
+        if (fread(run->text, run->place.size + 1, 1, run->file) == 1)
             return true;
     }
     if (ferror(run->file))

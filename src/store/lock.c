@@ -4,6 +4,13 @@
 
 #include "util/clock.h"
 
+#ifdef __SANITIZE_THREAD__ /* it knows only the older call */
+#define WAIT_CLOCK                                      CLOCK_REALTIME
+#define pthread_mutex_clocklock(mutex, clock, deadline) pthread_mutex_timedlock(mutex, deadline)
+#else
+#define WAIT_CLOCK CLOCK_MONOTONIC
+#endif
+
 /* How long the next in line lets others overtake. The longest wait is this times the processes. */
 enum { OVERTAKING_TIME = 1 };
 
@@ -35,8 +42,8 @@ bool robust_lock(pthread_mutex_t *mutex, int64_t patience)
     const bool was_free = acquired(mutex, pthread_mutex_trylock(mutex));
     if (was_free || patience == 0)
         return was_free;
-    const struct timespec deadline = clock_deadline(CLOCK_MONOTONIC, patience);
-    return acquired(mutex, pthread_mutex_clocklock(mutex, CLOCK_MONOTONIC, &deadline));
+    const struct timespec deadline = clock_deadline(WAIT_CLOCK, patience);
+    return acquired(mutex, pthread_mutex_clocklock(mutex, WAIT_CLOCK, &deadline));
 }
 
 void fair_init(struct fair_lock *lock)

@@ -6,7 +6,11 @@
 #include "util/clock.h"
 
 /* Room for the relay's buffers and for SQLite. Only what is touched becomes resident. */
+#ifdef __SANITIZE_THREAD__ /* it keeps a megabyte of its own there */
+enum { STACK_SIZE = 4096 * 1024 };
+#else
 enum { STACK_SIZE = 512 * 1024 };
+#endif
 
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
