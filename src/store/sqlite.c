@@ -27,6 +27,7 @@ enum {
     SWEEP_STEP = 256,
     /* Rows looked at for each one added: about a quarter of them have then expired. */
     SWEEP_PER_INSERT = 4,
+    SWEEP_PER_COMMIT_MAX = 32 * SWEEP_STEP,
     IDLE_SWEEP = 2 * SWEEP_STEP,
     KEEPER_PATIENCE = 100,
     CLOCK_SAVE_INTERVAL = 10000,
@@ -221,6 +222,7 @@ static void sweep_step(struct sqlite *sqlite)
 static void do_chores(struct sqlite *sqlite)
 {
     struct counters_state *state = &sqlite->connection.shared->counters;
+    state->sweep_credit = min64(state->sweep_credit, SWEEP_PER_COMMIT_MAX);
     for (; state->sweep_credit >= SWEEP_STEP; state->sweep_credit -= SWEEP_STEP) {
         if (sqlite->result == SQLITE_OK)
             sweep_step(sqlite);

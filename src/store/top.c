@@ -10,10 +10,16 @@
 /* An entry's strength halves for each such time that its client stays away. */
 #define HALF_LIFE (10 * MINUTE)
 
+/* Whatever has been written over the mapped file, sums of these do not overflow. */
+static int64_t bounded(int64_t number)
+{
+    return min64(max64(number, 0), NUMBER_HUGE);
+}
+
 static int64_t strength(const struct top_tally *tally, int64_t now)
 {
-    const int64_t halvings = min64(max64(now - tally->seen, 0) / HALF_LIFE, 62);
-    return (tally->count >> halvings) - tally->wear;
+    const int64_t halvings = min64(max64(now - bounded(tally->seen), 0) / HALF_LIFE, 62);
+    return (bounded(tally->count) >> halvings) - bounded(tally->wear);
 }
 
 static void take_place(struct top *top, size_t set, int way, const struct top_client *client)
@@ -41,7 +47,7 @@ void top_count(struct top *top, const struct top_client *client)
         if (set->ids[way] != client->id)
             continue;
         struct top_tally *tally = &set->tallies[way];
-        if (client->seen - tally->seen > DAY) {
+        if (client->seen - DAY > tally->seen) {
             take_place(top, number, way, client);
         } else {
             tally->count++;
@@ -90,7 +96,7 @@ struct top_list top_list(const struct top *top, struct arena *arena, int64_t now
         const struct top_tally *tally = &set->tallies[i % TOP_WAYS];
         const struct top_name *name = &top->names[i / TOP_WAYS][i % TOP_WAYS];
         char text[BLURB_SIZE];
-        if (tally->count == 0 || now - tally->seen > DAY || !blurb_get(&name->text, text))
+        if (tally->count == 0 || now - DAY > tally->seen || !blurb_get(&name->text, text))
             continue;
         char *path = arena_string(arena, text);
         const char *label = strsep(&path, " ");
