@@ -4,6 +4,8 @@
  */
 #include "store/tier.h"
 
+#include <sched.h>
+
 #include "store/cache.h"
 #include "util/log.h"
 #include "util/number.h"
@@ -11,6 +13,7 @@
 
 enum {
     SHORT_PATIENCE = 50,
+    TURNS_BEFORE_SLEEP = 16,
     RETRY_INTERVAL = 1000,
 };
 
@@ -171,6 +174,9 @@ static void step_down(struct tier *tier)
 
 static bool lead(struct tier *tier, const struct job *own)
 {
+    /* Otherwise one thread commits alone for its whole time slice, while the rest wait to run. */
+    if (tier->waking > 0)
+        sched_yield();
     struct job *group = NULL;
     const bool committed = commit_group(tier, &group);
     if (!committed)
@@ -180,8 +186,10 @@ static bool lead(struct tier *tier, const struct job *own)
         struct job *job = group;
         group = job->next; /* a job is gone once its thread is woken */
         atomic_store_explicit(&job->state, committed ? JOB_DONE : JOB_FAILED, memory_order_release);
-        if (job != own)
+        if (job != own) {
+            tier->waking++;
             sem_post(&job->called);
+        }
     }
     return committed;
 }
@@ -217,6 +225,17 @@ static bool give_up(struct tier *tier, struct job *job, uint64_t *progress)
     return stuck;
 }
 
+/* A commit is usually over sooner than a thread could go to sleep and be woken. */
+static bool await_call(const struct tier *tier, struct job *job)
+{
+    for (int turns = 0; turns < TURNS_BEFORE_SLEEP; turns++) {
+        if (sem_trywait(&job->called) == 0)
+            return true;
+        sched_yield();
+    }
+    return thread_wait(&job->called, tier->timeout);
+}
+
 static bool submit(struct tier *tier, job_function *run, void *context)
 {
     struct job job = {.run = run, .context = context};
@@ -230,12 +249,13 @@ static bool submit(struct tier *tier, job_function *run, void *context)
     pthread_mutex_unlock(&tier->lock);
 
     while (!leads) {
-        if (!thread_wait(&job.called, tier->timeout)) {
+        if (!await_call(tier, &job)) {
             if (give_up(tier, &job, &progress))
                 return false;
         } else if (job.is_nudged) {
             leads = step_up(tier, &job);
         } else {
+            tier->waking--;
             return job.state == JOB_DONE;
         }
     }

@@ -18,6 +18,8 @@ struct tier {
     _Atomic int64_t failed_at;
     _Atomic uint32_t doubts; /* failures, after which no copy is trusted */
 
+    atomic_int waking; /* threads whose job is done, and that have not run since */
+
     pthread_mutex_t lock; /* for the rest */
     bool has_leader;
     uint64_t groups;
