@@ -11,7 +11,7 @@
 
 enum {
     /* Most apps finish within this, and their whole answer then takes one write. */
-    FLUSH_DELAY = 2,
+    FLUSH_DELAY = 10,
     ERRORS_LOGGED_MAX = 64 * 1024,
 };
 

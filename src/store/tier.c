@@ -13,6 +13,8 @@
 
 enum {
     SHORT_PATIENCE = 50,
+    /* Yielding pays only while the store is what threads wait for, and not the apps. */
+    HOT_PAUSE_US = 20,
     TURNS_BEFORE_SLEEP = 16,
     RETRY_INTERVAL = 1000,
 };
@@ -167,6 +169,7 @@ static void step_down(struct tier *tier)
     pthread_mutex_lock(&tier->lock);
     tier->has_leader = false;
     tier->groups++;
+    tier->last_group_us = clock_boot_us();
     if (tier->first != NULL && !atomic_exchange(&tier->first->is_nudged, true))
         sem_post(&tier->first->called);
     pthread_mutex_unlock(&tier->lock);
@@ -174,8 +177,10 @@ static void step_down(struct tier *tier)
 
 static bool lead(struct tier *tier, const struct job *own)
 {
+    atomic_store_explicit(&tier->is_hot, clock_boot_us() - tier->last_group_us < HOT_PAUSE_US,
+                          memory_order_relaxed);
     /* Otherwise one thread commits alone for its whole time slice, while the rest wait to run. */
-    if (tier->waking > 0)
+    if (tier->is_hot && tier->waking > 0)
         sched_yield();
     struct job *group = NULL;
     const bool committed = commit_group(tier, &group);
@@ -228,7 +233,7 @@ static bool give_up(struct tier *tier, struct job *job, uint64_t *progress)
 /* A commit is usually over sooner than a thread could go to sleep and be woken. */
 static bool await_call(const struct tier *tier, struct job *job)
 {
-    for (int turns = 0; turns < TURNS_BEFORE_SLEEP; turns++) {
+    for (int turns = 0; turns < TURNS_BEFORE_SLEEP && tier->is_hot; turns++) {
         if (sem_trywait(&job->called) == 0)
             return true;
         sched_yield();

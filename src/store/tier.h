@@ -18,7 +18,9 @@ struct tier {
     _Atomic int64_t failed_at;
     _Atomic uint32_t doubts; /* failures, after which no copy is trusted */
 
-    atomic_int waking; /* threads whose job is done, and that have not run since */
+    atomic_bool is_hot;    /* groups follow each other with no pause */
+    int64_t last_group_us; /* when it ended; the leader's */
+    atomic_int waking;     /* threads whose job is done, and that have not run since */
 
     pthread_mutex_t lock; /* for the rest */
     bool has_leader;

@@ -16,6 +16,8 @@ bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
 {
     sigset_t all;
     sigfillset(&all);
+    /* Blocked, it would wake the main thread at every script's end. Unblocked, it is dropped. */
+    sigdelset(&all, SIGCHLD);
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);

@@ -6,7 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Starts a thread with a small stack and every signal blocked. False if the system refuses. */
+/* Starts a thread with a small stack that takes no signals. False if the system refuses. */
 bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument);
 /* Takes `semaphore`; false if `patience` ran out first. */
 bool thread_wait(sem_t *semaphore, int64_t patience);
