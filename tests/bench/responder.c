@@ -1,18 +1,24 @@
 /*
  * The libfcgi peers, on the socket that is standard input. With only a number of threads it
  * refuses every request unseen, which no FastCGI program can beat. With a script, it asks Redis.
+ * With a program, it does the least that running a CGI takes: no limit, timeout, input or stderr.
  */
 #include <err.h>
 #include <fcgiapp.h>
+#include <fcntl.h>
 #include <pthread.h>
+#include <spawn.h>
 #include <stdlib.h>
+#include <sys/wait.h>
 #include <sysexits.h>
+#include <unistd.h>
 
 #include "script.h"
 
 #define REFUSAL "Status: 429 Too Many Requests\r\nContent-Type: text/plain\r\n"
 
 static struct script script;
+static char *program;
 
 static void ask_and_answer(FCGX_Request *request, redisContext *redis)
 {
@@ -25,6 +31,27 @@ static void ask_and_answer(FCGX_Request *request, redisContext *redis)
                      (int)((verdict.retry + 999) / 1000));
 }
 
+static void run_program(FCGX_Request *request)
+{
+    int output[2];
+    pid_t child = 0;
+    if (pipe2(output, O_CLOEXEC) != 0)
+        err(1, "pipe");
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, output[1], STDOUT_FILENO);
+    posix_spawn_file_actions_addclosefrom_np(&actions, 3);
+    if (posix_spawn(&child, program, &actions, NULL, (char *[]){program, NULL}, request->envp) != 0)
+        errx(1, "cannot run %s", program);
+    posix_spawn_file_actions_destroy(&actions);
+    close(output[1]);
+    char buffer[4096];
+    for (ssize_t size; (size = read(output[0], buffer, sizeof buffer)) > 0;)
+        FCGX_PutStr(buffer, (int)size, request->out);
+    close(output[0]);
+    waitpid(child, NULL, 0);
+}
+
 static void *serve(void *unused)
 {
     redisContext *redis = script.socket != NULL ? script_connect(&script) : NULL;
@@ -33,6 +60,8 @@ static void *serve(void *unused)
     while (FCGX_Accept_r(&request) == 0) {
         if (redis != NULL)
             ask_and_answer(&request, redis);
+        else if (program != NULL)
+            run_program(&request);
         else
             FCGX_PutS(REFUSAL "\r\nToo many requests\n", request.out);
     }
@@ -41,8 +70,10 @@ static void *serve(void *unused)
 
 int main(int argc, char **argv)
 {
-    if (argc != 2 && argc != 6)
-        errx(EX_USAGE, "usage: responder THREADS [SOCKET SHA1 AMOUNT WINDOW_MS]");
+    if (argc != 2 && argc != 3 && argc != 6)
+        errx(EX_USAGE, "usage: responder THREADS [PROGRAM | SOCKET SHA1 AMOUNT WINDOW_MS]");
+    if (argc == 3)
+        program = argv[2];
     if (argc == 6)
         script = (struct script){argv[2], argv[3], argv[4], argv[5]};
     if (FCGX_Init() != 0)

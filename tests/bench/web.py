@@ -118,9 +118,12 @@ def nginx_kept(lab):
 def cgi(lab):
     """a tiny CGI, allowed, beside fcgiwrap and lighttpd's mod_cgi"""
     worker = servers.fcgilimit(lab, lab.config(ROOMY))
-    port = servers.nginx(lab, {"ours": worker, "tiny.cgi": servers.fcgiwrap(lab)})
-    ours, peer = race(lab, port, ["ours", "tiny.cgi"], 200)
+    bare = servers.spawn(lab, lab.program("responder"), servers.CONNECTIONS,
+                         lab.program("tiny.cgi"))
+    routes = {"ours": worker, "tiny.cgi": servers.fcgiwrap(lab), "bare": bare}
+    ours, peer, ceiling = race(lab, servers.nginx(lab, routes), routes, 200)
     yield compare("A tiny CGI through nginx", ours, "fcgiwrap", peer, 1.5)
+    yield compare("A tiny CGI through nginx", ours, "libfcgi that only spawns it", ceiling)
     ours, peer = race(lab, servers.lighttpd(lab, {"ours": worker}), ["ours", "tiny.cgi"], 200)
     yield compare("A tiny CGI through lighttpd", ours, "mod_cgi", peer, 1.1)
 
