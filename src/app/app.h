@@ -1,6 +1,8 @@
 /* Running a request's app, CGI or FastCGI, with both bodies streaming in constant memory. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "config/config.h"
 
 /* Where the app's answer goes. The two that return false do so when the client has gone. */
@@ -17,7 +19,8 @@ struct app_call {
     const struct app *app;
     struct request *request;
     struct strings extra_env;
-    const char *self; /* in plain CGI mode, the path of this program */
+    const char *self;                /* in plain CGI mode, the path of this program */
+    const atomic_bool *told_to_stop; /* set by a signal handler; may be NULL */
     struct app_sink sink;
 };
 

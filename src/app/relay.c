@@ -80,6 +80,8 @@ bool relay_poll(struct relay *relay, struct pollfd *fds, size_t count)
     while (!relay->stopped) {
         const int64_t now = clock_boot();
         flush_if_due(relay, now);
+        if (relay->call->told_to_stop != NULL && *relay->call->told_to_stop)
+            relay_fail(relay, 503, "the web server ended the request");
         const int64_t left = time_left(relay, now);
         const int ready = relay->stopped ? 0 : poll(fds, count, (int)min64(left, HOUR));
         if (ready > 0)

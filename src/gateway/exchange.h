@@ -7,8 +7,9 @@ struct exchange {
     const struct exchange_steps *steps;
     const char *const *params;
     bool is_authorizer;
-    bool server_redirects; /* the server itself follows "Location: /path" */
-    const char *self;      /* in plain CGI mode, the path of this program */
+    bool server_redirects;           /* the server itself follows "Location: /path" */
+    const char *self;                /* in plain CGI mode, the path of this program */
+    const atomic_bool *told_to_stop; /* and whether the server has sent it SIGTERM */
 
     /* Set by the gateway. */
     bool body_was_read;

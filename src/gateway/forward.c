@@ -141,6 +141,7 @@ static struct app_result run(struct passage *passage)
         .request = request,
         .extra_env = {variables, COUNT_OF(variables)},
         .self = passage->exchange->self,
+        .told_to_stop = passage->exchange->told_to_stop,
         .sink = {on_head, on_body, on_flush, on_stop_reading, passage},
     };
     if (call.app == NULL) {

@@ -57,11 +57,20 @@ static void stop_reading(void *context)
     ((struct plain *)context)->stop = true;
 }
 
-/* The web server times a plain CGI by itself. */
+static atomic_bool told_to_stop;
+
+static void note_sigterm(int signal)
+{
+    (void)signal;
+    told_to_stop = true;
+}
+
+/* The web server times a plain CGI by itself. From here on, its SIGTERM must end the app too. */
 static void set_patience(void *context, int64_t patience)
 {
     (void)context;
     (void)patience;
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = note_sigterm}, NULL);
 }
 
 static bool is_abandoned(void *context)
@@ -115,7 +124,8 @@ int plain_run(void)
         .exchange = {.steps = &steps,
                      .params = request.params,
                      .server_redirects = true,
-                     .self = "/proc/self/exe"},
+                     .self = "/proc/self/exe",
+                     .told_to_stop = &told_to_stop},
         .unread = body_length(&request),
     };
     /* Only fcgilimit sets this, so a copy of this program has been taken for an app. */

@@ -7,7 +7,7 @@ import pytest
 from harness import fastcgi
 from harness.servers import PLAIN, Server, bare_server
 from harness.site import in_parallel, statuses
-from harness.system import SOURCE, connect, until
+from harness.system import SOURCE, connect, is_running, until
 
 LIMIT = "[limit a]\nrate = 3/min\n"
 
@@ -49,6 +49,17 @@ def test_plain_cgi_is_exact_and_keeps_its_log_short(site):
     for number in range(120):
         assert site.plain(ip=f"198.51.100.{number}").status == 200
     assert (site.state / "state.db-wal").stat().st_size < 150_000
+
+
+def test_a_server_that_ends_plain_cgi_ends_its_app_and_the_time_is_still_charged(site):
+    site.configure(LIMIT + "unit = time-ms")
+    env = {name: str(value) for name, value in site.params("/?do=hang").items()}
+    wrapper = site.start(site.plain_program, env=env)
+    until(lambda: len(site.runs()) == 2)
+    wrapper.terminate()
+    wrapper.wait(10)
+    until(lambda: not any(is_running(pid) for pid, _ in site.runs()))
+    assert site.plain().status == 429
 
 
 def test_plain_cgi_with_no_config(site):
