@@ -119,6 +119,8 @@ static bool apply_on_error(struct decision *decision)
         denied = denied || charge_refuses(charge);
         any_left = any_left || !charge->waived;
     }
+    for (size_t i = 0; i < decision->charges.count && denied; i++)
+        decision->charges.items[i].waived = true; /* nothing is known of how it stands */
     return any_left && !denied;
 }
 

@@ -50,7 +50,7 @@ const char *label_value(const struct limiter *limiter, struct arena *arena, cons
     return arena_printf(arena, "hash:%016" PRIx64, store_hash(limiter->store, value));
 }
 
-const char *label_lane(struct arena *arena, const struct allowance *allowance)
+static const char *label_lane(struct arena *arena, const struct allowance *allowance)
 {
     const bool own_lane = allowance->plan != NULL && allowance->has_rate;
     return own_lane ? arena_printf(arena, "all:%s", allowance->plan) : "all";

@@ -19,7 +19,6 @@ const char *label_net(struct arena *arena, const struct address *address);
 const char *label_name(const struct limiter *limiter, struct arena *arena, const char *prefix,
                        const char *name);
 const char *label_value(const struct limiter *limiter, struct arena *arena, const char *value);
-const char *label_lane(struct arena *arena, const struct allowance *allowance);
 const char *label_join(const struct limiter *limiter, struct arena *arena, const char *first,
                        const char *second);
 

@@ -2,8 +2,8 @@
  * The token bucket and the leaky bucket. Both are a level that charges raise and time drains:
  * the tokens that are missing in one, the work that is queued in the other.
  *
- * Record: a time, and the level then, as a whole number and a part in 1/window. A millisecond
- * drains exactly `amount` such parts, so no fraction is ever lost.
+ * Record: a time; the level then, as a whole number and a part in 1/window; when it was last
+ * empty. A millisecond drains exactly `amount` such parts, so no fraction is ever lost.
  */
 #include "rate/algorithm.h"
 #include "util/number.h"
@@ -62,10 +62,13 @@ static void bucket_open(struct meter *meter, const struct record *record)
     state->since = record_next(record, &offset);
     state->whole = record_next(record, &offset);
     state->part = record_next(record, &offset);
+    state->filled = record_next(record, &offset);
     const int64_t elapsed = max64(meter->at.now - state->since, 0);
     if (record->size > 0)
         lower(meter, multiply_divide(elapsed, meter->rate->amount, meter->rate->window));
     state->since += elapsed;
+    if (state->whole == 0 && state->part == 0)
+        state->filled = state->since;
 }
 
 static int64_t bucket_used(const struct meter *meter)
@@ -86,8 +89,8 @@ static int64_t bucket_charge(struct meter *meter, int64_t cost)
 
 static void bucket_give_back(struct meter *meter, int64_t receipt, int64_t cost)
 {
-    (void)receipt;
-    lower(meter, (struct quotient){cost, 0});
+    if (receipt >= meter->bucket.filled) /* or it has drained, and what is there now is another's */
+        lower(meter, (struct quotient){cost, 0});
 }
 
 static void bucket_save(const struct meter *meter, struct record *record)
@@ -95,6 +98,7 @@ static void bucket_save(const struct meter *meter, struct record *record)
     record_add(record, meter->bucket.since);
     record_add(record, meter->bucket.whole);
     record_add(record, meter->bucket.part);
+    record_add(record, meter->bucket.filled);
     record->expires = meter->at.now + time_to_drain(meter, 0, 0);
 }
 

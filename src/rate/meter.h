@@ -36,7 +36,8 @@ struct meter {
         struct bucket_state {
             int64_t since;
             int64_t whole;
-            int64_t part; /* of one, in 1/window */
+            int64_t part;   /* of one, in 1/window */
+            int64_t filled; /* when it was last empty */
         } bucket;
         struct log_state {
             int64_t first_page;

@@ -144,10 +144,19 @@ void network_format(const struct network *network, char text[NETWORK_TEXT_SIZE])
     }
 }
 
+/* IPv4 comes first, and apart: ::/64, the network of ::1, must not take in all of it. */
+static int compare_addresses(const struct address *a, const struct address *b)
+{
+    const int by_family = address_is_ipv4(b) - address_is_ipv4(a);
+    return by_family != 0 ? by_family : memcmp(a, b, sizeof *a);
+}
+
 /* Orders an address against a network, in which it compares equal. */
 static int compare_to_network(const void *address, const void *item)
 {
     const struct network *network = item;
+    if (address_is_ipv4(address) != address_is_ipv4(&network->first))
+        return compare_addresses(address, &network->first);
     const struct network masked = network_around(address, network->bits);
     return memcmp(&masked.first, &network->first, sizeof masked.first);
 }
@@ -161,7 +170,7 @@ static int compare_networks(const void *first, const void *second)
 {
     const struct network *a = first;
     const struct network *b = second;
-    const int order = memcmp(&a->first, &b->first, sizeof a->first);
+    const int order = compare_addresses(&a->first, &b->first);
     return order != 0 ? order : a->bits - b->bits;
 }
 

@@ -263,6 +263,8 @@ bool registry_find_ban(struct registry *registry, const struct address *address,
     const struct view *view = &registry->view;
     for (size_t i = 0; i < view->length_count; i++) {
         const struct network network = network_around(address, view->lengths[i]);
+        if (!network_contains(&network, address))
+            continue;
         bind_network(view->find_ban, &network);
         const bool listed = sqlite3_step(view->find_ban) == SQLITE_ROW;
         const int64_t until = listed ? sqlite3_column_int64(view->find_ban, 0) : -1;

@@ -70,17 +70,6 @@ void top_count(struct top *top, const struct top_client *client)
         take_place(top, number, weakest, client);
 }
 
-void top_forget(struct top *top, uint64_t id)
-{
-    struct top_set *set = &top->sets[id % TOP_SETS];
-    for (int way = 0; way < TOP_WAYS; way++) {
-        if (set->ids[way] == id) {
-            set->ids[way] = 0;
-            set->tallies[way].count = 0;
-        }
-    }
-}
-
 static int compare_clients(const void *first, const void *second)
 {
     const struct top_client *a = first;

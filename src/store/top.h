@@ -37,7 +37,6 @@ struct top_client {
 
 /* Counts one request, at the time `seen`. */
 void top_count(struct top *top, const struct top_client *client);
-void top_forget(struct top *top, uint64_t id);
 
 struct top_list {
     struct top_client *items;

@@ -37,11 +37,6 @@ void *alloc_resize(void *memory, size_t count, size_t size)
     return checked(reallocarray(memory, count > 0 ? count : 1, size));
 }
 
-char *alloc_string(const char *string)
-{
-    return checked(strdup(string));
-}
-
 static void *take(struct arena *arena, size_t size)
 {
     if (ARENA_BLOCK_SIZE > 0 || size == 0)

@@ -7,7 +7,6 @@
 
 void *alloc_zeroed(size_t count, size_t size);
 void *alloc_resize(void *memory, size_t count, size_t size);
-char *alloc_string(const char *string);
 
 /* Memory that is freed all at once, with the request or the config that owns it. */
 struct arena {

@@ -321,6 +321,13 @@ def test_manual_bans(site, serve):
     site.run("ban", "somebody", status=64)
 
 
+def test_an_ipv6_network_holds_no_ipv4_address(site, serve):
+    worker = serve("[server]\nexempt = ::/0 198.51.100.1\n[limit a]\nrate = 1/min")
+    site.run("ban", "::1")
+    assert worker.statuses(2) + worker.statuses(2, ip="198.51.100.1") == [200, 429, 200, 200]
+    assert worker.statuses(2, ip=address(1)) + worker.statuses(1, ip="::2") == [200, 200, 403]
+
+
 def test_a_dry_run_affects_no_answer_and_no_other_limit(site, serve):
     worker = serve(
         "[limit trial]\nrate = 1/hour\nalgorithm = leaky-bucket\nwait = 1h\nqueue = 1\n"

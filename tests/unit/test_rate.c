@@ -224,7 +224,7 @@ TEST(a_charge_is_given_back_in_part_or_whole)
 
 TEST(a_lapsed_charge_gives_nothing_back)
 {
-    for (enum algorithm algorithm = SLIDING_LOG; algorithm <= SLIDING_COUNTER; algorithm++) {
+    for (enum algorithm algorithm = SLIDING_LOG; algorithm <= TOKEN_BUCKET; algorithm++) {
         struct gauge *gauge = start_plain(algorithm, 10, MINUTE);
         gauge_take(gauge, 5);
         const int64_t receipt = gauge->receipt;
