@@ -3,20 +3,6 @@
 #include <errno.h>
 #include <string.h>
 
-#include "util/log.h"
-
-int fail(int status, const char *format, ...)
-{
-    struct text message = {0};
-    va_list arguments;
-    va_start(arguments, format);
-    text_vprintf(&message, format, arguments);
-    va_end(arguments);
-    log_line("%s", message.bytes);
-    text_free(&message);
-    return status;
-}
-
 int fail_of_files(const struct invocation *invocation)
 {
     const char *problem = invocation->limiter.store->problem.bytes;

@@ -4,6 +4,7 @@
 #include <sysexits.h>
 
 #include "limiter/limiter.h"
+#include "util/log.h"
 
 enum cli_option {
     OPTION_CONFIG,
@@ -43,8 +44,6 @@ command_function command_serve, command_check, command_explain, command_replay, 
 /* Parses the command line and runs what it asks for. */
 int cli_main(int argc, char **argv);
 
-/* Logs the message, and returns `status`. */
-int fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* When the store has no registry. */
 int fail_of_files(const struct invocation *invocation);
 /* After store_run has returned false. */

@@ -41,7 +41,7 @@ void redis_link_free(struct redis_link *link)
     arena_free(&link->arena);
 }
 
-static void fail(struct redis_link *link, const char *problem)
+static void give_up(struct redis_link *link, const char *problem)
 {
     const struct redis_settings *settings = &link->settings;
     if (settings->socket != NULL)
@@ -59,9 +59,9 @@ static redisReply *checked(struct redis_link *link, redisReply *reply)
     link->was_hung_up_on =
         reply != NULL ? string_after(reply->str, "NOSCRIPT") != NULL : !timed_out;
     if (timed_out)
-        fail(link, "no answer within the timeout");
+        give_up(link, "no answer within the timeout");
     else
-        fail(link, reply != NULL ? reply->str : link->context->errstr);
+        give_up(link, reply != NULL ? reply->str : link->context->errstr);
     freeReplyObject(reply);
     return NULL;
 }
@@ -104,7 +104,7 @@ bool redis_link_open(struct redis_link *link, int64_t patience)
             ? redisConnectUnixWithTimeout(settings->socket, timeval_of(patience))
             : redisConnectWithTimeout(settings->host, settings->port, timeval_of(patience));
     if (link->context == NULL || link->context->err != 0) {
-        fail(link, link->context != NULL ? link->context->errstr : strerror(ENOMEM));
+        give_up(link, link->context != NULL ? link->context->errstr : strerror(ENOMEM));
         return false;
     }
     link->patience = 0;

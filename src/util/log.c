@@ -6,6 +6,7 @@
 
 enum { HELD_MAX = 16 * 1024 };
 
+static const char *program = "fcgilimit";
 static _Thread_local const struct log_sink *attached;
 static _Thread_local struct text *copied;
 
@@ -35,16 +36,14 @@ void log_raw(const char *bytes, size_t size)
         fwrite(bytes, 1, size, stderr);
 }
 
-void log_line(const char *format, ...)
+static void write_line(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
+
+static void write_line(const char *format, va_list arguments)
 {
     struct text message = {0};
-    va_list arguments;
-    va_start(arguments, format);
     text_vprintf(&message, format, arguments);
-    va_end(arguments);
-
     struct text line = {0};
-    text_put(&line, "fcgilimit: ");
+    text_printf(&line, "%s: ", program);
     text_printable(&line, message.bytes, "");
     text_put(&line, "\n");
     log_raw(line.bytes, line.size);
@@ -52,6 +51,28 @@ void log_line(const char *format, ...)
         text_put(copied, line.bytes);
     text_free(&line);
     text_free(&message);
+}
+
+void log_line(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    write_line(format, arguments);
+    va_end(arguments);
+}
+
+int fail(int status, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    write_line(format, arguments);
+    va_end(arguments);
+    return status;
+}
+
+void log_set_name(const char *name)
+{
+    program = name;
 }
 
 void log_attach(const struct log_sink *sink)

@@ -13,6 +13,10 @@ struct log_sink {
 
 /* Writes "fcgilimit: " and one line, in which control characters are escaped. */
 void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* The same, and returns `status`. */
+int fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* For a program that is not called fcgilimit. */
+void log_set_name(const char *name);
 /* Writes an app's own error output as it is. */
 void log_raw(const char *bytes, size_t size);
 /* Sends this thread's lines to `sink`, or with NULL to standard error again. */

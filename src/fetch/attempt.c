@@ -1,0 +1,141 @@
+#include "fetch/attempt.h"
+
+#include <errno.h>
+#include <string.h>
+
+#include "fetch/spool.h"
+#include "util/clock.h"
+#include "util/number.h"
+
+/* Older versions of libcurl keep headers without limit. */
+enum { HEAD_MAX = 256 * 1024 };
+
+struct receiver {
+    struct attempt *attempt;
+    FILE *spool;
+    size_t head_size;
+};
+
+static struct moment this_moment(void)
+{
+    return (struct moment){clock_boot(), clock_wall()};
+}
+
+static size_t on_header(char *bytes, size_t one, size_t size, void *context)
+{
+    (void)bytes;
+    struct receiver *receiver = context;
+    receiver->attempt->outcome.answered = this_moment();
+    receiver->head_size += one * size;
+    return receiver->head_size <= HEAD_MAX ? size : 0;
+}
+
+static size_t on_body(char *bytes, size_t one, size_t size, void *context)
+{
+    const struct receiver *receiver = context;
+    const size_t written = fwrite(bytes, one, size, receiver->spool);
+    if (written < size)
+        receiver->attempt->spool_error = errno;
+    return written;
+}
+
+static int on_seek(void *body, curl_off_t offset, int origin)
+{
+    return fseeko(body, offset, origin) == 0 ? CURL_SEEKFUNC_OK : CURL_SEEKFUNC_FAIL;
+}
+
+static void set_body(CURL *curl, FILE *body)
+{
+    fseeko(body, 0, SEEK_END);
+    curl_easy_setopt(curl, CURLOPT_POST, 1L);
+    curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)ftello(body));
+    curl_easy_setopt(curl, CURLOPT_READDATA, body);
+    curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, on_seek);
+    curl_easy_setopt(curl, CURLOPT_SEEKDATA, body);
+    fseeko(body, 0, SEEK_SET);
+}
+
+/* Returns the headers, to be freed after the transfer. */
+static struct curl_slist *set_request(CURL *curl, const struct hop *hop)
+{
+    struct curl_slist *headers = NULL;
+    for (size_t i = 0; i < hop->headers.count; i++)
+        headers = curl_slist_append(headers, hop->headers.items[i]);
+    curl_easy_setopt(curl, CURLOPT_URL, hop->url);
+    curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
+    curl_easy_setopt(curl, CURLOPT_USERAGENT, "fcgilimit-fetch/" PACKAGE_VERSION);
+    curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, hop->method);
+    /* When a kept connection dies, libcurl sends the request again, whatever its method. */
+    curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)!hop_is_repeatable(hop));
+    if (strcmp(hop->method, "HEAD") == 0)
+        curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
+    else if (hop->body != NULL)
+        set_body(curl, hop->body);
+    return headers;
+}
+
+static void set_receiver(CURL *curl, struct receiver *receiver)
+{
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, receiver);
+    curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, receiver);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, receiver->attempt->summary);
+}
+
+static bool is_transient(CURLcode code)
+{
+    switch (code) {
+    case CURLE_OPERATION_TIMEDOUT:
+    case CURLE_COULDNT_RESOLVE_HOST:
+    case CURLE_COULDNT_CONNECT:
+    case CURLE_SSL_CONNECT_ERROR:
+    case CURLE_SEND_ERROR:
+    case CURLE_RECV_ERROR:
+    case CURLE_GOT_NOTHING:
+    case CURLE_PARTIAL_FILE:
+    case CURLE_HTTP2:
+    case CURLE_HTTP2_STREAM:
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void conclude(const struct receiver *receiver, CURL *curl, CURLcode code)
+{
+    struct attempt *attempt = receiver->attempt;
+    struct outcome *outcome = &attempt->outcome;
+    long status = 0;
+    curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &attempt->location);
+    outcome->status = (int)status;
+    outcome->is_whole = code == CURLE_OK;
+    outcome->is_transient = is_transient(code);
+    if (receiver->head_size == 0)
+        outcome->answered = this_moment();
+    if (outcome->is_whole)
+        snprintf(attempt->summary, sizeof attempt->summary, "status %d", outcome->status);
+    else if (receiver->head_size > HEAD_MAX)
+        snprintf(attempt->summary, sizeof attempt->summary, "the headers are too long");
+    else if (attempt->summary[0] == '\0')
+        snprintf(attempt->summary, sizeof attempt->summary, "%s", curl_easy_strerror(code));
+}
+
+void attempt_run(struct attempt *attempt, CURL *curl, const struct hop *hop, int64_t timeout,
+                 FILE *spool)
+{
+    *attempt = (struct attempt){.outcome.sent = this_moment()};
+    if (!spool_clear(spool)) {
+        attempt->spool_error = errno;
+        return;
+    }
+    struct receiver receiver = {.attempt = attempt, .spool = spool};
+    curl_easy_reset(curl);
+    curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)min64(timeout, INT32_MAX));
+    set_receiver(curl, &receiver);
+    struct curl_slist *headers = set_request(curl, hop);
+    conclude(&receiver, curl, curl_easy_perform(curl));
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, NULL);
+    curl_slist_free_all(headers);
+}

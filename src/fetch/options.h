@@ -1,0 +1,24 @@
+/* The command line. */
+#pragma once
+
+#include "fetch/hop.h"
+#include "fetch/retry.h"
+
+struct options {
+    struct arena arena;
+    struct hop request; /* what they all share */
+    struct {
+        struct hop *items;
+        size_t count;
+    } requests;
+    struct strings outputs; /* NULL is standard output */
+    struct rate rate;
+    struct retry_policy retry;
+    int64_t timeout;
+    int64_t max_wait;
+    bool verbose;
+};
+
+/* Returns a status from sysexits.h. After --help or --version that is EX_OK, with no requests. */
+int options_read(struct options *options, int argc, char **argv);
+void options_free(struct options *options);

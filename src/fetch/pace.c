@@ -1,0 +1,89 @@
+#include "fetch/pace.h"
+
+#include "fetch/forecast.h"
+#include "util/clock.h"
+#include "util/number.h"
+
+void pace_start(struct pace *pace, struct arena *arena, struct rate rate)
+{
+    *pace = (struct pace){.arena = arena, .has_rate = rate.amount != RATE_UNLIMITED};
+    rate.algorithm = SLIDING_LOG;
+    ledger_start(&pace->total, arena, rate);
+    rate.algorithm = TOKEN_BUCKET;
+    rate.burst = divide_up(max64(rate.amount, 1), rate.window); /* one millisecond's worth */
+    ledger_start(&pace->spacing, arena, rate);
+}
+
+/* Returns when there is room for the next. */
+static int64_t count_request(struct ledger *ledger, struct moment at)
+{
+    ledger_charge(ledger, at, 1);
+    return at.now + ledger_wait(ledger, at, 1);
+}
+
+/* A server that keeps inventing names gets the last place, over and over. */
+static struct known_quota *recall(struct pace *pace, const struct quota *quota)
+{
+    for (size_t i = 0; i < pace->quota_count; i++) {
+        if (pace->quotas[i].id == quota->id)
+            return &pace->quotas[i];
+    }
+    pace->quota_count = min_size(pace->quota_count + 1, QUOTAS_MAX);
+    struct known_quota *known = &pace->quotas[pace->quota_count - 1];
+    *known = (struct known_quota){.id = quota->id, .forecast = forecast_new(pace->arena, quota)};
+    return known;
+}
+
+/* An unstated cost is the fall since the last answer. That may be others' doing, so it fades. */
+static void note_cost(struct known_quota *known, const struct quota *quota)
+{
+    const int64_t fall = known->available - quota->available;
+    if (quota->cost != UNSTATED)
+        known->dearest = max64(known->dearest, quota->cost);
+    else
+        known->dearest = fall > 0 ? fall : max64(known->dearest, 1);
+    known->available = quota->available;
+}
+
+/* The server says only when the first unit returns. The rest should follow at its rate. */
+static int64_t time_for_more(const struct quota *quota, int64_t units)
+{
+    if (quota->amount <= 0 || quota->window <= 0)
+        return units > 0 ? SECOND : 0;
+    return min64(multiply_divide(units, quota->window, quota->amount).whole, quota->window);
+}
+
+static int64_t time_of_room(struct pace *pace, const struct outcome *outcome,
+                            const struct quota *quota)
+{
+    struct known_quota *known = recall(pace, quota);
+    note_cost(known, quota);
+    const bool forecasts = known->forecast != NULL && quota->is_fcgilimit && !pace->in_doubt;
+    if (forecasts)
+        forecast_learn(known->forecast, outcome, quota);
+    const int64_t lacking = known->dearest - quota->available;
+    if (lacking <= 0)
+        return 0;
+    const int64_t promised = lacking == 1 ? quota->rises : NUMBER_HUGE;
+    const int64_t ready =
+        forecasts ? forecast_ready(known->forecast, outcome, known->dearest, promised) : UNSTATED;
+    if (ready == UNSTATED)
+        return quota->rises + time_for_more(quota, lacking - 1);
+    /* Rounding up hides less than a second, so a forecast earlier than that is wrong. */
+    return max64(ready, quota->rises - SECOND);
+}
+
+void pace_learn(struct pace *pace, const struct outcome *outcome)
+{
+    if (pace->has_rate)
+        pace->allowed = max64(count_request(&pace->spacing, outcome->sent),
+                              count_request(&pace->total, outcome->answered));
+    if (outcome->status == 0 || outcome->clocks_differ || outcome_is_refusal(outcome))
+        pace->in_doubt = true;
+    pace->asked = 0;
+    for (size_t i = 0; i < outcome->quota_count; i++)
+        pace->asked = max64(pace->asked, time_of_room(pace, outcome, &outcome->quotas[i]));
+    /* It outranks the other headers. On a success it means something else: when to poll. */
+    if (outcome->retry_after != UNSTATED && outcome->status >= 300)
+        pace->asked = outcome->answered.now + outcome->retry_after;
+}

@@ -1,0 +1,23 @@
+/* Bodies wait in files with no name, so they take no memory and nothing is left of a failure. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "util/alloc.h"
+
+/* False sets errno, here and below. */
+bool spool_clear(FILE *spool);
+/* Copies the rest of `from`, but for any of the characters in `dropped`. */
+bool stream_copy(FILE *from, FILE *to, const char *dropped);
+
+/* Where one URL's body goes. */
+struct output {
+    FILE *spool;
+    const char *path; /* NULL for standard output */
+    bool is_replaced; /* it is a file, and no device or pipe */
+};
+
+/* Finds out early whether `path` can be written. The caller closes the spool. */
+bool output_open(struct output *output, struct arena *arena, const char *path);
+bool output_deliver(const struct output *output, struct arena *arena);
