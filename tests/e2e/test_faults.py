@@ -27,7 +27,10 @@ from harness.system import (
 
 # Requests that are only decided run no app, so the store is what is kept busy.
 DECIDE = {"FCGILIMIT_MODE": "auth"}
-LIMITS = "[limit a]\nmatch = /a\nrate = 3/hour\nrate.paid = 99/hour\n[limit load]\nmatch = /load\nrate = 9/s\n"
+LIMITS = (
+    "[limit a]\nmatch = /a\nrate = 3/hour\nrate.paid = 99/hour\n"
+    "[limit load]\nmatch = /load\nrate = 9/s\n"
+)
 FRESH = itertools.count(0x1000)
 
 

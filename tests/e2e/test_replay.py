@@ -13,7 +13,8 @@ from harness.system import UNPRIVILEGED, until
 
 
 def line(client="192.0.2.1", second=0, path="/", status=200, size=5, user="-"):
-    return f'{client} - {user} [02/Jan/2027:15:{second // 60:02}:{second % 60:02} +0000] "GET {path} HTTP/1.1" {status} {size}\n'
+    time = f"02/Jan/2027:15:{second // 60:02}:{second % 60:02} +0000"
+    return f'{client} - {user} [{time}] "GET {path} HTTP/1.1" {status} {size}\n'
 
 
 def replay(site, config, log):
@@ -37,7 +38,8 @@ def test_the_suggested_rate_leaves_all_but_one_in_a_thousand_alone(site):
 def test_remarks_and_limits_that_a_log_cannot_drive(site):
     replay(
         site,
-        "[limit high]\nrate = 99/min\n[limit low]\nrate = 1/min\n[limit cpu]\nrate = 9/min\nunit = cpu-ms\n"
+        "[limit high]\nrate = 99/min\n[limit low]\nrate = 1/min\n"
+        "[limit cpu]\nrate = 9/min\nunit = cpu-ms\n"
         "[limit login]\nrate = 1/min\nper = param:user\n[limit slots]\nconcurrent = 1",
         line() * 3,
     )
