@@ -62,13 +62,21 @@ static int64_t time_until(const struct reader *reader, int64_t wall, bool by_our
     return min64(max64(wall - now, 0), DURATION_MAX);
 }
 
+/* Date is rounded down, and lighttpd also looks at its clock only once a second. */
+static int64_t most_date_lag(struct reader *reader)
+{
+    const char *server = header(reader, "Server", 0);
+    return server != NULL && string_after(server, "lighttpd") != NULL ? 2 * SECOND : SECOND;
+}
+
 static void compare_clocks(struct reader *reader)
 {
     struct outcome *outcome = reader->outcome;
     reader->date = read_date(header(reader, "Date", 0));
     outcome->clocks_differ =
-        reader->date != UNSTATED && (reader->date > outcome->answered.wall + CLOCK_SLACK ||
-                                     reader->date + SECOND < outcome->sent.wall - CLOCK_SLACK);
+        reader->date != UNSTATED &&
+        (reader->date > outcome->answered.wall + CLOCK_SLACK ||
+         reader->date + most_date_lag(reader) < outcome->sent.wall - CLOCK_SLACK);
 }
 
 static int64_t read_retry_after(struct reader *reader)

@@ -183,6 +183,30 @@ def test_secrets_do_not_follow_a_redirect_to_another_origin(scripted):
     )
 
 
+def test_a_password_and_a_body_stay_with_their_origin(scripted):
+    other = scripted()
+    away = {"Location": other.url.removeprefix("http:")}
+    first = scripted((302, away), (307, away))
+    assert "hush" not in fetch("-v", first.url.replace("//", "//me:hush@")).stderr
+    assert "another origin" in fetch("-d", "password=hush", first.url, status=69).stderr
+    assert "Authorization" in first.seen[0].headers
+    assert ["Authorization" in seen.headers for seen in other.seen] == [False]
+
+
+def test_files_and_standard_input_are_sent_again_on_a_retry(scripted, tmp_path):
+    server = scripted(429)
+    (tmp_path / "file").write_bytes(b"a=1\r\n")
+    data = ["-d", "@file", "-d", "@-", "--data-binary", "@file"]
+    fetch(*QUICK, *data, server.url, input="b=2\n", cwd=tmp_path)
+    assert [seen.body for seen in server.seen] == [b"a=1&b=2&a=1\r\n"] * 2
+
+
+def test_one_origin_does_not_hold_up_another(scripted):
+    spent, other = scripted((200, {"RateLimit": '"a";a=0;w=9999'})), scripted()
+    fetch(spent.url, spent.url, other.url, status=75)
+    assert (len(spent.seen), len(other.seen)) == (1, 1)
+
+
 def test_usage():
     assert "--rate" in fetch("--help").stdout
     for arguments in [], ["--rate", "fast", "http://127.0.0.1/"], ["file:///etc/hostname"]:
