@@ -14,12 +14,10 @@ import pytest
 
 from harness.site import address, in_parallel, statuses
 from harness.system import (
-    SANITIZED,
     UNPRIVILEGED,
     connect,
     give_away,
     is_listening,
-    kilobytes,
     need,
     shifted_clock,
     until,
@@ -147,20 +145,22 @@ def held_by_a_shell(site, _workers):
 
 
 @contextlib.contextmanager
+def soft_limit(workers, resource, value):
+    def prlimit(worker, *options):
+        command = [need("prlimit"), f"--pid={worker.process.pid}", *options]
+        return subprocess.check_output(command, text=True, **UNPRIVILEGED).strip()
+
+    before = prlimit(workers[0], f"--{resource}", "--output=SOFT", "--noheadings")
+    for worker in workers:
+        prlimit(worker, f"--{resource}={value}:")
+    yield
+    for worker in workers:
+        prlimit(worker, f"--{resource}={before}:")
+
+
 def full_disk(_site, workers):
     """No file can grow past a size that the log has reached."""
-
-    def limit_files(size):
-        for worker in workers:
-            subprocess.run(
-                [need("prlimit"), f"--pid={worker.process.pid}", f"--fsize={size}:"],
-                check=True,
-                **UNPRIVILEGED,
-            )
-
-    limit_files(2000)
-    yield
-    limit_files("unlimited")
+    return soft_limit(workers, "fsize", 2000)
 
 
 @contextlib.contextmanager
@@ -360,19 +360,14 @@ def test_descriptors_run_out(site):
     assert worker.ask().status == 200 and is_healthy(worker)
 
 
-@pytest.mark.skipif(SANITIZED, reason="a sanitizer needs all the address space")
-def test_threads_run_out(site):
-    worker = site.configure("[limit a]\nrate = 999/hour").serve(env={"MALLOC_ARENA_MAX": "1"})
+def test_threads_and_processes_run_out(site, serve):
+    worker = serve("[limit a]\nrate = 20/s\nalgorithm = leaky-bucket\nqueue = 99")
     worker.ask()
-    room = (kilobytes(worker.process.pid, "VmSize") + 4000) * 1024
-    subprocess.run(
-        [need("prlimit"), f"--pid={worker.process.pid}", f"--as={room}"], check=True, **UNPRIVILEGED
-    )
-    requests = [worker.ask_later("/?gate=gate") for _ in range(40)]
-    until(lambda: "cannot start another thread" in site.log)
-    site.open_gate("gate")
-    assert {request.result().status for request in requests} <= {200, 502}
-    assert worker.process.poll() is None
+    with soft_limit([worker], "nproc", 1):
+        assert statuses(in_parallel(lambda _: worker.ask(**DECIDE), 20)) == [200] * 20
+        assert worker.ask().status == 502
+    assert site.log.count("cannot start another thread") == 1
+    assert worker.ask().status == 200
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from harness.apps import add_git_apps, commit, git, multipart, start_php
 from harness.servers import FASTCGI, PLAIN, Server, bare_server
 from harness.site import in_parallel, query, statuses
-from harness.system import SANITIZED, descendants, free_port, kilobytes, until
+from harness.system import SANITIZED, descendants, free_port, kilobytes, status_of, until
 
 LIMIT = "[limit a]\nrate = 1000/min\n"
 WITH_PHP = "[app php]\nmatch = /**/*.php\nfastcgi = {}\ntimeout = {}\n[app rest]\ncgi = cgi-bin\n"
@@ -138,7 +138,7 @@ def peak_kilobytes(site, server):
     workers = server.workers() or [
         pid
         for pid in descendants(server.process.pid)
-        if "fcgilimit" in open(f"/proc/{pid}/comm").read()
+        if status_of(pid).get("Name") == "fcgilimit.cgi"
     ]
     return max(kilobytes(pid, "VmHWM") for pid in workers)
 

@@ -1,10 +1,9 @@
 """Real web servers on free ports, set up with the snippets in etc/servers."""
 import http.client
-import os
 import pathlib
 
 from .fastcgi import Answer
-from .system import SOURCE, descendants, free_port, need
+from .system import SOURCE, descendants, free_port, need, status_of
 
 FASTCGI = ["apache-fcgid", "apache-proxy-fcgi", "lighttpd", "nginx"]
 PLAIN = ["apache-cgi", "lighttpd-cgi"]
@@ -149,11 +148,8 @@ class Server:
         """The process ids of the workers that serve it."""
         if self.worker:
             return [self.worker.process.pid]
-        return [
-            pid
-            for pid in descendants(self.process.pid)
-            if os.path.realpath(f"/proc/{pid}/exe") == str(self.site.program)
-        ]
+        family = descendants(self.process.pid)
+        return [pid for pid in family if status_of(pid).get("Name") == "fcgilimit"]
 
 
 def bare_server(site, extra=""):
