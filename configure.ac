@@ -22,16 +22,16 @@ dnl Some 32-bit machines have their 64-bit atomics in a library.
 AC_LINK_IFELSE([AC_LANG_PROGRAM([_Atomic long long n;], [return (int)++n;])], [],
   [LIBS="-latomic $LIBS"])
 
-dnl FCGILIMIT_OPTIONAL(PREFIX, MODULE, PURPOSE): used if found, unless --without-MODULE.
+dnl FCGILIMIT_OPTIONAL(PREFIX, MODULE, PURPOSE, [VERSION]): used if found, unless --without-MODULE.
 AC_DEFUN([FCGILIMIT_OPTIONAL], [
   AC_ARG_WITH([$2], [AS_HELP_STRING([--without-$2], [do not build $3])])
   have_$2=no
-  AS_IF([test "$with_$2" != no], [PKG_CHECK_MODULES([$1], [$2], [have_$2=yes],
+  AS_IF([test "$with_$2" != no], [PKG_CHECK_MODULES([$1], [$2 $4], [have_$2=yes],
     [AS_IF([test "$with_$2" = yes], [AC_MSG_ERROR([$2 was asked for, and is missing])])])])
   AM_CONDITIONAL([HAVE_$1], [test "$have_$2" = yes])
 ])
 FCGILIMIT_OPTIONAL([HIREDIS], [hiredis], [the Redis store])
-FCGILIMIT_OPTIONAL([CURL], [libcurl], [fcgilimit-fetch])
+FCGILIMIT_OPTIONAL([CURL], [libcurl], [fcgilimit-fetch], [>= 7.84])
 FCGILIMIT_OPTIONAL([CMOCKA], [cmocka], [the unit tests])
 AS_IF([test "$have_hiredis" = yes], [AC_DEFINE([HAVE_HIREDIS], [1])], [AC_DEFINE([HAVE_HIREDIS], [0])])
 AC_CHECK_PROGS([PYTEST], [pytest-3 pytest])

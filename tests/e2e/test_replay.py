@@ -123,6 +123,7 @@ def test_logs_are_merged_by_time_and_bad_lines_named(site):
         (gzip.compress(line().encode() * 999)[:-20], "cut short"),
         (b'{"remote": "192.0.2.1"}\n', "Common or the Combined"),
     ],
+    ids=["utf-16", "cut short", "json"],
 )
 def test_a_log_that_cannot_be_read(site, content, cause):
     (site.folder / "a.log").write_bytes(content)
