@@ -15,7 +15,7 @@ for folder in etc usr var lib; do
     [ ! -L /$folder ] || continue
     mkdir "$1/$folder" "$1/$folder.work"
     mount -t overlay -o "lowerdir=/$folder,upperdir=$1/$folder,workdir=$1/$folder.work" \
-        overlay /$folder
+        fcgilimit-sandbox /$folder
 done
 mount -t tmpfs -o mode=755 run /run
 mount -t tmpfs shm /dev/shm
@@ -23,6 +23,12 @@ mkdir -m 1777 /run/lock
 ip link set lo up
 echo ready
 read -r _
+"""
+# Scripts here remove packages and folders, so none may start where that would be for real.
+GUARD = """
+for folder in /etc /usr /var; do
+    [ "$(findmnt -n -o SOURCE -T $folder | tail -n 1)" = fcgilimit-sandbox ] || exit 99
+done
 """
 ENV = {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LC_ALL": "C.UTF-8"}
 AS_WEB_USER = "setpriv --reuid www-data --regid www-data --clear-groups"
@@ -32,7 +38,7 @@ class Sandbox:
     def __init__(self, folder):
         if os.geteuid() != 0:
             pytest.skip("installing the package in a private namespace needs root")
-        for program in ("unshare", "nsenter", "ip", "curl"):
+        for program in ("unshare", "nsenter", "findmnt", "ip", "curl"):
             need(program)
         self.log = folder / "sandbox.log"
         self.started = []
@@ -57,7 +63,10 @@ class Sandbox:
             f"--net={spaces}/net",
             f"--ipc={spaces}/ipc",
             f"--pid={spaces}/pid_for_children",
-            *("sh", "-ec", script),
+            # Entering a mount namespace would otherwise leave a chroot, and its overlays.
+            f"--root=/proc/{self.holder.pid}/root",
+            f"--wd=/proc/{self.holder.pid}/root",
+            *("sh", "-ec", GUARD + script),
         ]
 
     def _run(self, script, text=""):
