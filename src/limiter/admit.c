@@ -1,4 +1,6 @@
 /* Between a decision and the app: a leaky bucket's delay, and the slots of `concurrent`. */
+#include <assert.h>
+
 #include "limiter/bucket.h"
 #include "limiter/slots.h"
 #include "util/log.h"
@@ -86,6 +88,7 @@ static bool wants_seat(const struct decision *decision)
 
 static void turn_away(struct decision *decision, struct charge *charge, enum refusal refusal)
 {
+    assert(charge != NULL);
     limiter_cancel(decision);
     charge->refusal = refusal;
     charge->verdict = (struct verdict){.retry = max64(charge->verdict.delay, BUSY_RETRY)};
