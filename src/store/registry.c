@@ -165,7 +165,8 @@ struct registry *registry_open(const struct place *place, struct shared *shared,
 {
     struct registry *registry = alloc_zeroed(1, sizeof *registry);
     *registry = (struct registry){.place = place, .shared = shared, .resident = resident};
-    pthread_mutex_init(&registry->lock, NULL);
+    /* A lookup is over sooner than a thread could go to sleep and be woken. */
+    registry->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     /* Workers that all start on an empty folder would outwait SQLite's busy handler. */
     struct stat status;
     const bool is_new = stat(place->registry, &status) != 0 || status.st_size == 0;
