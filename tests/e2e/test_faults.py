@@ -122,20 +122,30 @@ def test_two_hundred_kills_never_allow_more_than_the_limit(site):
     assert site.totals("slots")["running"] == 0
 
 
+def threads_of(worker, fact):
+    texts = []
+    for path in pathlib.Path(f"/proc/{worker.process.pid}/task").glob(f"*/{fact}"):
+        with contextlib.suppress(OSError):
+            texts.append(path.read_text())
+    return texts
+
+
+def stop_while_it_waits_for_sqlite(site, worker):
+    """Returns whether it has the writer lock; its wait may have ended just before the signal."""
+    worker.process.send_signal(signal.SIGCONT)
+    with site.sqlite_shell("BEGIN IMMEDIATE"):
+        worker.ask_later("/load")
+        until(lambda: any("nanosleep" in place for place in threads_of(worker, "wchan")))
+        worker.process.send_signal(signal.SIGSTOP)
+        until(lambda: all("T (stopped)" in status for status in threads_of(worker, "status")))
+    return "does not finish" in site.run("status", "--check", status=None).stdout
+
+
 @contextlib.contextmanager
 def stopped_in_the_lock(site, _workers):
-    """A worker that waits for the shell's write has the writer lock, and is stopped with it."""
     holder = site.serve()
     holder.ask("/load")
-    with site.sqlite_shell("BEGIN IMMEDIATE"):
-        holder.ask_later("/load")
-        until(
-            lambda: any(
-                "nanosleep" in path.read_text()
-                for path in pathlib.Path(f"/proc/{holder.process.pid}/task").glob("*/wchan")
-            )
-        )
-        holder.process.send_signal(signal.SIGSTOP)
+    until(lambda: stop_while_it_waits_for_sqlite(site, holder), patience=30)
     yield
     holder.process.send_signal(signal.SIGCONT)
 
