@@ -52,11 +52,12 @@ libfcgilimit_a_SOURCES = \
 	src/config/lines.h src/config/load.c src/config/parse.c src/config/parse.h \
 	src/config/settings.c src/config/settings.h src/config/sources.c src/config/sources.h \
 	src/config/template.c src/config/template.h src/config/value.c src/config/value.h \
-	src/request/address.c src/request/address.h src/request/form.c src/request/form.h \
+	src/request/address.c src/request/address.h src/request/cookies.c src/request/cookies.h \
+	src/request/field.c src/request/field.h src/request/form.c src/request/form.h \
 	src/request/glob.c src/request/glob.h src/request/multipart.c src/request/multipart.h \
 	src/request/origin.c src/request/origin.h src/request/pattern.c src/request/pattern.h \
 	src/request/request.c src/request/request.h src/request/response.c \
-	src/request/response.h \
+	src/request/response.h src/request/urlencoded.c src/request/urlencoded.h \
 	src/rate/algorithm.h src/rate/bucket.c src/rate/meter.c src/rate/meter.h src/rate/rate.c \
 	src/rate/rate.h src/rate/sliding_log.c src/rate/window.c \
 	src/util/alloc.c src/util/alloc.h src/util/clock.c src/util/clock.h src/util/endpoint.c \

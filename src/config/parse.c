@@ -7,7 +7,7 @@
 #include "config/lines.h"
 #include "config/template.h"
 #include "config/value.h"
-#include "request/form.h"
+#include "request/field.h"
 #include "util/file.h"
 
 /* Cuts off a list's next item, which may be in double quotes. NULL at the end. */

@@ -7,7 +7,8 @@
 #include "limiter/charges.h"
 #include "limiter/client.h"
 #include "limiter/label.h"
-#include "request/form.h"
+#include "request/cookies.h"
+#include "request/field.h"
 
 /* So that one address with endless invented values does not hold the writer lock for long. */
 enum { LABELS_MAX = 200 };
@@ -64,6 +65,8 @@ static void find_labels(struct search *search)
     add_label(search, label_value(limiter, search->arena, client->typed));
     add_label(search,
               label_value(limiter, search->arena, field_fold(search->arena, client->typed)));
+    add_label(search,
+              label_value(limiter, search->arena, cookie_decode(search->arena, client->typed)));
     if (network_parse(client->typed, &network))
         add_label(search, label_network(search->arena, network));
     if (client->origin.known)

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "request/cookies.h"
 #include "util/number.h"
 
 enum { SIGNATURE_SIZE = 16 };
@@ -39,7 +40,7 @@ int64_t cookie_time_left(const struct limiter *limiter, const struct request *re
     if (!can_have(client, plan) || request_param(request, "HTTP_COOKIE") == NULL)
         return 0;
     const char *value =
-        request_cookie(request, arena_printf(request->arena, "fcgilimit_%s", plan->name));
+        cookie_as_sent(request, arena_printf(request->arena, "fcgilimit_%s", plan->name));
     if (value == NULL)
         return 0;
     const int64_t expiry = strtoll(value, NULL, 10);

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "request/cookies.h"
 #include "request/form.h"
 
 enum { NAME_SHOWN_MAX = 64, HASH_DIGITS = 16, NET_BITS_IPV4 = 24, NET_BITS_IPV6 = 48 };
@@ -72,19 +73,25 @@ static const char *fingerprint(const struct decision *decision, const struct req
                       label_value(decision->limiter, decision->arena, both));
 }
 
-/* NULL if there is none. */
-static const char *value_of(const struct decision *decision, struct request *request,
-                            const struct per_part *part)
+static const char *typed_value(const struct decision *decision, const struct per_part *part)
 {
     const struct client *client = &decision->client;
-    if (request == NULL && part->kind == PER_PARAM)
+    if (part->kind == PER_PARAM)
         return field_fold(decision->arena, client->typed);
-    if (request == NULL)
-        return client->origin.known ? NULL : client->typed;
+    if (client->origin.known)
+        return "";
+    return part->kind == PER_COOKIE ? cookie_decode(decision->arena, client->typed) : client->typed;
+}
+
+/* "" if there is none, and NULL if it is in doubt. */
+static const char *sent_value(struct request *request, const struct per_part *part)
+{
     if (part->kind == PER_PARAM)
         return request_sole_value(request, part->name);
-    return part->kind == PER_COOKIE ? request_cookie(request, part->name)
-                                    : request_param(request, part->name);
+    if (part->kind == PER_COOKIE)
+        return cookie_as_read(request, part->name);
+    const char *value = request_param(request, part->name);
+    return value != NULL ? value : "";
 }
 
 static const char *label_part(const struct decision *decision, struct request *request,
@@ -109,10 +116,10 @@ static const char *label_part(const struct decision *decision, struct request *r
     default:
         break;
     }
-    const char *value = value_of(decision, request, part);
+    const char *value = request != NULL ? sent_value(request, part) : typed_value(decision, part);
     if (value != NULL && *value != '\0')
         return label_value(decision->limiter, decision->arena, value);
-    return part->kind == PER_PARAM ? LABEL_NO_VALUE : client->address;
+    return value == NULL || part->kind == PER_PARAM ? LABEL_NO_VALUE : client->address;
 }
 
 static bool is_anyones(const struct per_part *part, const char *label)

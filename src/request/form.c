@@ -1,60 +1,41 @@
 #include "request/form.h"
 
-#include <locale.h>
-#include <pthread.h>
 #include <sqlite3.h>
-#include <stdlib.h>
 #include <string.h>
-#include <wchar.h>
-#include <wctype.h>
 
 #include "request/multipart.h"
+#include "request/urlencoded.h"
 #include "util/text.h"
 
-/* PHP drops a name's leading spaces, and reads its other spaces and its dots as "_". */
-const char *field_name(char *name)
+enum body_kind { BODY_URLENCODED, BODY_MULTIPART, BODY_NO_FORM, BODY_UNCLEAR };
+
+/* As in "image/svg+xml". */
+static bool is_media_type(const char *text)
 {
-    name += strspn(name, " ");
-    for (char *c = name; *c != '\0'; c++)
-        *c = (char)(*c == ' ' || *c == '.' ? '_' : ascii_lower(*c));
-    return name;
+    const size_t size = token_size(text);
+    const char *subtype = text + size + 1;
+    return size > 0 && text[size] == '/' && token_size(subtype) > 0 &&
+           subtype[token_size(subtype)] == '\0';
 }
 
-void fields_add(struct arena *arena, struct fields *fields, char *name, char *value, size_t size)
+/* Apps look for these words in different ways, so they may stand only where they belong. */
+static enum body_kind body_kind_of(const struct request *request)
 {
-    const char *spelled = field_name(name);
-    /* An app in C stops at a NUL and one in Perl does not, so that is two values. */
-    if (strlen(value) < size) {
-        *ARENA_APPEND(arena, fields) = (struct field){spelled, arena_string(arena, value)};
-        for (char *nul = value; (nul += strlen(nul)) < value + size;)
-            *nul = '\1';
-    }
-    *ARENA_APPEND(arena, fields) = (struct field){spelled, value};
-}
-
-static void add_urlencoded(struct arena *arena, struct fields *fields, const char *encoded,
-                           size_t size)
-{
-    char *rest = arena_copy(arena, encoded, size);
-    for (char *name; (name = strsep(&rest, "&;")) != NULL;) {
-        if (*name == '\0')
-            continue;
-        char *value = strchrnul(name, '=');
-        if (*value == '=')
-            *value++ = '\0';
-        percent_decode(name, true);
-        fields_add(arena, fields, name, value, percent_decode(value, true));
-    }
-}
-
-/* CGI.pm reads %u0073 as "s", and other apps do not. */
-static bool has_wide_escape(const char *encoded)
-{
-    for (const char *at = encoded; (at = strstr(at, "%u")) != NULL; at++) {
-        if (strspn(at + 2, "0123456789abcdefABCDEF") >= 4)
-            return true;
-    }
-    return false;
+    const char *type = request_param(request, "CONTENT_TYPE");
+    const char *first = request_first_param(request, "CONTENT_TYPE");
+    if (first != NULL && strcmp(first, type != NULL ? type : "") != 0)
+        return BODY_UNCLEAR;
+    if (type == NULL) /* CGI.pm and Python take that for a form */
+        return BODY_URLENCODED;
+    const char *essence = string_trim(arena_copy(request->arena, type, strcspn(type, ";")));
+    if (string_is(essence, "multipart/form-data"))
+        return BODY_MULTIPART;
+    if (strcasestr(type, "multipart") != NULL)
+        return BODY_UNCLEAR;
+    if (string_is(essence, "application/x-www-form-urlencoded"))
+        return BODY_URLENCODED;
+    return is_media_type(essence) && strcasestr(type, "urlencoded") == NULL ? BODY_NO_FORM
+                                                                            : BODY_UNCLEAR;
 }
 
 static bool read_whole_body(struct request *request)
@@ -66,40 +47,66 @@ static bool read_whole_body(struct request *request)
     return request->body.ended && !request->body.broken;
 }
 
-/* Perl's CGI.pm reads a body with no type as a form. */
-static bool is_urlencoded(const char *type)
+/* For these browsers of the 1990s, CGI.pm splits a body at a boundary that lacks its dashes. */
+static bool claims_odd_boundaries(const struct request *request)
 {
-    return type == NULL || strcasestr(type, "application/x-www-form-urlencoded") != NULL;
+    const char *agent = request_first_param(request, "HTTP_USER_AGENT");
+    return agent != NULL && (strcasestr(agent, "DreamPassport") != NULL ||
+                             (strcasestr(agent, "MSIE") != NULL && strcasestr(agent, "Mac") != NULL));
 }
 
-static bool is_multipart(const char *type)
+static bool add_parts(struct request *request, struct fields *fields)
 {
-    return type != NULL && strcasestr(type, "multipart/form-data") != NULL;
+    const struct body *body = &request->body;
+    if (claims_odd_boundaries(request) ||
+        !multipart_read(request->arena, request_param(request, "CONTENT_TYPE"), body->ahead,
+                        body->ahead_size, fields))
+        return false;
+    if (strcmp(request->method, "POST") == 0)
+        return true;
+    /* Under PUT and PATCH, CGI.pm reads the same bytes as a urlencoded form. */
+    char *text = arena_copy(request->arena, body->ahead, body->ahead_size);
+    for (char *nul = text; (nul += strlen(nul)) < text + body->ahead_size;)
+        *nul = '\1';
+    return urlencoded_read_body(request->arena, text, fields);
 }
 
 /* False if the body may hold fields that were not added. */
 static bool add_body_fields(struct request *request, struct fields *fields)
 {
-    const char *type = request_param(request, "CONTENT_TYPE");
-    if (!(is_urlencoded(type) || is_multipart(type)) || !request_has_body(request))
+    const enum body_kind kind = body_kind_of(request);
+    if (kind == BODY_NO_FORM || !request_has_body(request))
         return true;
-    if (!read_whole_body(request))
+    if (kind == BODY_UNCLEAR || !read_whole_body(request))
         return false;
+    if (kind == BODY_MULTIPART)
+        return add_parts(request, fields);
     const struct body *body = &request->body;
-    if (is_multipart(type))
-        return !is_urlencoded(type) &&
-               multipart_read(request->arena, type, body->ahead, body->ahead_size, fields);
-    add_urlencoded(request->arena, fields, body->ahead, body->ahead_size);
-    return memchr(body->ahead, '\0', body->ahead_size) == NULL && !has_wide_escape(body->ahead);
+    return strlen(body->ahead) == body->ahead_size &&
+           urlencoded_read_body(request->arena, body->ahead, fields);
+}
+
+/* nginx may send two queries. CGI.pm takes that of a request before a redirect, if it has none. */
+static bool add_query_fields(const struct request *request, struct fields *fields)
+{
+    const char *own = request_param(request, "QUERY_STRING");
+    const bool has_none = own == NULL || strcmp(own, "0") == 0;
+    bool certain = urlencoded_read_query(request->arena, request->query, fields);
+    for (const char *const *param = request->params; certain && *param != NULL; param++) {
+        const char *query =
+            string_after(has_none ? param_before_redirects(*param) : *param, "QUERY_STRING=");
+        if (query != NULL && strcmp(query, request->query) != 0)
+            certain = urlencoded_read_query(request->arena, query, fields);
+    }
+    return certain;
 }
 
 const struct form *request_form(struct request *request)
 {
     if (request->form == NULL) {
         struct form *form = request->form = arena_alloc(request->arena, sizeof *form);
-        add_urlencoded(request->arena, &form->fields, request->query, strlen(request->query));
         form->in_doubt =
-            !add_body_fields(request, &form->fields) || has_wide_escape(request->query);
+            !add_query_fields(request, &form->fields) || !add_body_fields(request, &form->fields);
     }
     return request->form;
 }
@@ -132,15 +139,15 @@ static bool add_json_members(struct arena *arena, const struct body *body, struc
 /* Apps decode JSON whatever type it claims, and a body of no known form might say anything. */
 static bool add_other_body(struct request *request, struct fields *members)
 {
-    const char *type = request_param(request, "CONTENT_TYPE");
-    if (is_multipart(type) || !request_has_body(request))
+    const enum body_kind kind = body_kind_of(request);
+    if (kind == BODY_MULTIPART || !request_has_body(request))
         return true;
     if (!read_whole_body(request))
         return false;
     const char *start = request->body.ahead + strspn(request->body.ahead, " \t\r\n");
     if (*start == '{')
         return add_json_members(request->arena, &request->body, members);
-    return is_urlencoded(type);
+    return kind == BODY_URLENCODED;
 }
 
 /* False if `name` has a value in `fields` that differs from `*sole`. */
@@ -148,7 +155,7 @@ static bool agree(struct arena *arena, const struct fields *fields, const char *
                   const char **sole)
 {
     for (size_t i = 0; i < fields->count; i++) {
-        if (strcmp(fields->items[i].name, name) != 0)
+        if (!field_is_named(fields->items[i].name, name))
             continue;
         const char *value = field_fold(arena, fields->items[i].value);
         if (*sole != NULL && strcmp(*sole, value) != 0)
@@ -167,40 +174,4 @@ const char *request_sole_value(struct request *request, const char *name)
                          agree(request->arena, &form->fields, name, &sole) &&
                          agree(request->arena, &members, name, &sole);
     return certain && sole != NULL && *sole != '\0' ? sole : NULL;
-}
-
-static locale_t utf8;
-
-static void load_utf8(void)
-{
-    utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-}
-
-/* Returns `value` itself if it is not UTF-8. */
-static char *fold_unicode(struct arena *arena, char *value)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_utf8);
-    const locale_t previous = uselocale(utf8);
-    const size_t room = strlen(value) + 1;
-    wchar_t *wide = arena_alloc(arena, room * sizeof *wide);
-    if (mbstowcs(wide, value, room) != (size_t)-1) {
-        for (wchar_t *c = wide; *c != L'\0'; c++)
-            *c = iswspace((wint_t)*c) ? L' ' : (wchar_t)towlower(towupper((wint_t)*c));
-        value = arena_alloc(arena, 2 * room);
-        wcstombs(value, wide, 2 * room - 1);
-    }
-    uselocale(previous);
-    return value;
-}
-
-const char *field_fold(struct arena *arena, const char *value)
-{
-    char *folded = arena_string(arena, value);
-    bool ascii = true;
-    for (char *c = folded; *c != '\0'; c++) {
-        *c = ascii_lower(*c);
-        ascii = ascii && (unsigned char)*c < 0x80;
-    }
-    return string_trim(ascii ? folded : fold_unicode(arena, folded));
 }

@@ -1,72 +1,188 @@
+/*
+ * Every app has a parser of its own for this format, and each forgives different things. So this
+ * one forgives nothing: it takes what browsers, curl and the common libraries write, on which
+ * they all agree.
+ */
 #include "request/multipart.h"
 
 #include <string.h>
 
+#include "request/request.h"
 #include "util/text.h"
 
-enum { BOUNDARY_MAX = 200 };
+/* RFC 2046 allows 70 characters. PHP reads a header line of over 5 KiB as two. */
+enum { BOUNDARY_MAX = 70, HEAD_SIZE_MAX = 2048 };
 
-/* The value of `key`, as in name="x", if it stands exactly once and needs no unescaping. */
-static char *sole_attribute(struct arena *arena, const char *header, const char *key)
+#define ALPHANUMERIC "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+
+/* One "; name=value" that a header may have, once. */
+struct attribute {
+    const char *name;
+    const char *bare; /* the characters that need no quotes */
+    char *value;      /* NULL until it is found */
+};
+
+static bool take_value(struct arena *arena, const char **text, struct attribute *attribute)
 {
-    const char *value = NULL;
-    for (const char *at = header; (at = strcasestr(at, key)) != NULL; at++) {
-        const char *after = at + strlen(key);
-        /* Some apps allow white space before the sign, and others do not. */
-        if (after[strspn(after, " \t\r\n\v\f")] != '=' ||
-            (at - header >= 4 && string_after(at - 4, "filename") != NULL))
-            continue;
-        if (value != NULL || *after != '=' || at == header || strchr("; \t", at[-1]) == NULL)
-            return NULL;
-        value = after + 1;
-    }
-    if (value == NULL)
-        return NULL;
-    const bool quoted = *value == '"';
-    value += quoted;
-    const size_t size = strcspn(value, quoted ? "\"\\\r\n" : ";,'\"\\ \t\r\n");
-    const bool closed = quoted ? value[size] == '"' : strchr(";\r", value[size]) != NULL;
-    return closed && size > 0 ? arena_copy(arena, value, size) : NULL;
+    const bool quoted = **text == '"';
+    const char *start = *text + quoted;
+    const size_t size = quoted ? strcspn(start, "\"") : strspn(start, attribute->bare);
+    /* To some, a backslash keeps the quote from closing. */
+    if (quoted ? start[size] != '"' || start[size - 1] == '\\' : size == 0)
+        return false;
+    attribute->value = arena_copy(arena, start, size);
+    *text = start + size + quoted;
+    /* CGI.pm searches for an attribute without regard to quotes. */
+    return strcasestr(attribute->value, "name=") == NULL;
 }
 
-/* `part` runs from the end of one delimiter to the start of the next. */
-static bool read_part(struct arena *arena, const char *part, size_t size, struct fields *fields)
+/* Reads all that follows a header's first word. `known` ends in one with no name. */
+static bool read_attributes(struct arena *arena, const char *text, struct attribute *known)
 {
-    const char *blank = memmem(part, size, "\r\n\r\n", 4);
-    if (blank == NULL || memcmp(part, "\r\n", 2) != 0 || memcmp(part + size - 2, "\r\n", 2) != 0)
+    while (*text == ';') {
+        text += text[1] == ' ' ? 2 : 1;
+        const size_t size = strcspn(text, "=");
+        struct attribute *attribute = known;
+        while (attribute->name != NULL &&
+               (strlen(attribute->name) != size || memcmp(attribute->name, text, size) != 0))
+            attribute++;
+        if (attribute->name == NULL || attribute->value != NULL || text[size] != '=')
+            return false;
+        text += size + 1;
+        if (!take_value(arena, &text, attribute))
+            return false;
+    }
+    return *text == '\0';
+}
+
+static bool consists_of(const char *text, const char *characters)
+{
+    return *text != '\0' && text[strspn(text, characters)] == '\0';
+}
+
+/* NULL if there is no plain one. */
+static const char *read_boundary(struct arena *arena, const char *content_type)
+{
+    struct attribute known[] = {
+        {"boundary", ALPHANUMERIC "-_.+=/:*~$"}, {"charset", ALPHANUMERIC "-_"}, {NULL}};
+    const char *attributes = string_after(content_type, "multipart/form-data");
+    if (attributes == NULL || !read_attributes(arena, attributes, known))
+        return NULL;
+    const char *boundary = known[0].value;
+    const char *charset = known[1].value;
+    const bool plain = boundary != NULL && consists_of(boundary, known[0].bare) &&
+                       strlen(boundary) <= BOUNDARY_MAX &&
+                       (charset == NULL || consists_of(charset, known[1].bare));
+    return plain ? boundary : NULL;
+}
+
+struct part {
+    char *name;
+    char *filename; /* or NULL */
+};
+
+static bool read_disposition(struct arena *arena, const char *value, struct part *part)
+{
+    struct attribute known[] = {{"name", ALPHANUMERIC "-_."},
+                                {"filename", ALPHANUMERIC "-_."},
+                                {"filename*", ALPHANUMERIC "-_.%~!'"},
+                                {NULL}};
+    const char *attributes = string_after(value, "form-data");
+    if (part->name != NULL || attributes == NULL || !read_attributes(arena, attributes, known))
         return false;
-    const size_t head_size = (size_t)(blank - part);
-    const char *head = arena_copy(arena, part, head_size);
-    char *name = sole_attribute(arena, head, "name");
-    if (name == NULL || strlen(head) < head_size || size < head_size + 6 ||
-        strstr(head, "\n\n") != NULL || strcasestr(head, "name*") != NULL ||
-        strcasestr(head, "transfer-encoding") != NULL || strcasestr(head, "multipart/") != NULL)
+    *part = (struct part){known[0].value, known[1].value};
+    /* PHP takes the apostrophes of filename*=utf-8''a for quotes, so nothing may follow them. */
+    const char *extended = strstr(attributes, "filename*=");
+    return part->name != NULL && *part->name != '\0' && strchr(part->name, '\\') == NULL &&
+           (extended == NULL || strchr(extended, ';') == NULL);
+}
+
+static bool read_header(struct arena *arena, const char *line, struct part *part)
+{
+    const size_t name_size = token_size(line);
+    const char *value = string_after(line + name_size, ": ");
+    if (value == NULL || token_size(value) == 0)
         return false;
-    const size_t value_size = size - head_size - 6;
-    fields_add(arena, fields, name, arena_copy(arena, blank + 4, value_size), value_size);
+    const char *name = arena_copy(arena, line, name_size);
+    if (string_is(name, "Content-Disposition"))
+        return read_disposition(arena, value, part);
+    if (string_is(name, "Content-Type")) /* Python would look for more fields in these */
+        return strcasestr(value, "multipart") == NULL && strcasestr(value, "urlencoded") == NULL;
+    if (string_is(name, "Content-Transfer-Encoding"))
+        return string_is(value, "binary") || string_is(value, "8bit") || string_is(value, "7bit");
+    return string_is(name, "Content-Length");
+}
+
+static bool has_controls(const char *line, size_t size)
+{
+    for (size_t i = 0; i < size; i++) {
+        if ((unsigned char)line[i] < ' ')
+            return true;
+    }
+    return false;
+}
+
+/* Returns where the part's content starts, or NULL. */
+static const char *read_head(struct arena *arena, const char *line, const char *end,
+                             struct part *part)
+{
+    const char *start = line;
+    for (const char *stop; (stop = memmem(line, (size_t)(end - line), "\r\n", 2)) != NULL;) {
+        const size_t size = (size_t)(stop - line);
+        if (size == 0)
+            return part->name != NULL ? stop + 2 : NULL;
+        if (stop - start > HEAD_SIZE_MAX || has_controls(line, size) ||
+            !read_header(arena, arena_copy(arena, line, size), part))
+            break;
+        line = stop + 2;
+    }
+    return NULL;
+}
+
+/* A part runs from the end of one delimiter to the start of the next, with a line end at each. */
+static bool read_part(struct arena *arena, const char *start, const char *end,
+                      struct fields *fields)
+{
+    if (end - start < 4 || memcmp(start, "\r\n", 2) != 0 || memcmp(end - 2, "\r\n", 2) != 0)
+        return false;
+    struct part part = {0};
+    const char *content = read_head(arena, start + 2, end - 2, &part);
+    if (content == NULL)
+        return false;
+    /* For an upload, CGI.pm gives the file's name and Python its content. */
+    if (part.filename != NULL && *part.filename != '\0')
+        fields_add(arena, fields, arena_string(arena, part.name), part.filename,
+                   strlen(part.filename));
+    const size_t size = (size_t)(end - 2 - content);
+    fields_add(arena, fields, part.name, arena_copy(arena, content, size), size);
     return true;
+}
+
+static bool is_line_end_or_nothing(const char *bytes, const char *end)
+{
+    return bytes == end || (end - bytes == 2 && memcmp(bytes, "\r\n", 2) == 0);
 }
 
 bool multipart_read(struct arena *arena, const char *content_type, const char *body, size_t size,
                     struct fields *fields)
 {
-    const char *boundary = sole_attribute(arena, content_type, "boundary");
-    if (boundary == NULL || strlen(boundary) > BOUNDARY_MAX)
+    const char *boundary = read_boundary(arena, content_type);
+    if (boundary == NULL)
         return false;
     const char *delimiter = arena_printf(arena, "--%s", boundary);
     const size_t delimiter_size = strlen(delimiter);
     const char *end = body + size;
 
-    const char *part = memmem(body, size, delimiter, delimiter_size);
-    while (part != NULL) {
-        part += delimiter_size;
-        const size_t left = (size_t)(end - part);
-        const char *next = memmem(part, left, delimiter, delimiter_size);
+    const char *at = memmem(body, size, delimiter, delimiter_size);
+    if (at == NULL || !is_line_end_or_nothing(body, at))
+        return false;
+    for (;;) {
+        at += delimiter_size;
+        const char *next = memmem(at, (size_t)(end - at), delimiter, delimiter_size);
         if (next == NULL)
-            return left >= 2 && left <= 4 && memcmp(part, "--", 2) == 0;
-        if (!read_part(arena, part, (size_t)(next - part), fields))
+            return end - at >= 2 && memcmp(at, "--", 2) == 0 && is_line_end_or_nothing(at + 2, end);
+        if (!read_part(arena, at, next, fields))
             return false;
-        part = next;
+        at = next;
     }
-    return false;
 }

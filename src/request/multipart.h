@@ -1,7 +1,7 @@
 /* Fields from a multipart/form-data body. */
 #pragma once
 
-#include "request/form.h"
+#include "request/field.h"
 
 /* False if it is not written as browsers write it: apps disagree on what such a body says. */
 bool multipart_read(struct arena *arena, const char *content_type, const char *body, size_t size,

@@ -190,7 +190,7 @@ static bool field_passes(const struct value_test *test, const struct form *form,
         return doubt == DOUBT_MATCHES;
     struct tally tally = {0};
     for (size_t i = 0; i < form->fields.count; i++) {
-        if (strcmp(form->fields.items[i].name, test->name) == 0)
+        if (field_is_named(form->fields.items[i].name, test->name))
             tally_value(&tally, test, form->fields.items[i].value);
     }
     return tally_passes(tally, test, doubt);

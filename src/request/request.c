@@ -28,6 +28,14 @@ size_t percent_decode(char *text, bool plus_is_space)
     return size;
 }
 
+size_t token_size(const char *text)
+{
+    size_t size = 0;
+    while (text[size] > ' ' && text[size] < 0x7f && !strchr("()<>@,;:\\\"/[]?={}", text[size]))
+        size++;
+    return size;
+}
+
 const char *header_param(struct arena *arena, const char *header)
 {
     const bool bare = string_is(header, "Content-Type") || string_is(header, "Content-Length");
@@ -57,24 +65,22 @@ const char *request_param(const struct request *request, const char *name)
     return last != NULL && *last != '\0' ? last : NULL;
 }
 
+const char *request_first_param(const struct request *request, const char *name)
+{
+    return request_next_param(request, name, &(size_t){0});
+}
+
+const char *param_before_redirects(const char *param)
+{
+    for (const char *rest; (rest = string_after(param, "REDIRECT_")) != NULL;)
+        param = rest;
+    return param;
+}
+
 static const char *param_or(const struct request *request, const char *name, const char *otherwise)
 {
     const char *value = request_param(request, name);
     return value != NULL ? value : otherwise;
-}
-
-const char *request_cookie(const struct request *request, const char *name)
-{
-    const size_t size = strlen(name);
-    size_t cursor = 0;
-    for (const char *pair; (pair = request_next_param(request, "HTTP_COOKIE", &cursor)) != NULL;) {
-        /* Apache joins two Cookie lines with a comma. */
-        for (; *(pair += strspn(pair, ";, \t")) != '\0'; pair += strcspn(pair, ";,")) {
-            if (strncmp(pair, name, size) == 0 && pair[size] == '=')
-                return arena_copy(request->arena, pair + size + 1, strcspn(pair + size + 1, ";,"));
-        }
-    }
-    return NULL;
 }
 
 const char *request_host(const struct request *request)

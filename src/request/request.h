@@ -41,8 +41,8 @@ void request_init(struct request *request, struct arena *arena, const char *cons
 const char *request_param(const struct request *request, const char *name);
 /* Each value of a param in turn, then NULL. `*cursor` starts at 0. */
 const char *request_next_param(const struct request *request, const char *name, size_t *cursor);
-/* The first value of a cookie, or NULL. */
-const char *request_cookie(const struct request *request, const char *name);
+/* The value that a CGI program's getenv would find, or NULL. It may be empty. */
+const char *request_first_param(const struct request *request, const char *name);
 /* The host that was asked for, without its port. Never NULL. */
 const char *request_host(const struct request *request);
 /* CONTENT_LENGTH, or -1. */
@@ -57,5 +57,9 @@ ssize_t request_read(struct request *request, char *buffer, size_t size);
 
 /* "User-Agent" arrives as "HTTP_USER_AGENT". */
 const char *header_param(struct arena *arena, const char *header);
+/* Apache puts "REDIRECT_" before a variable at each internal redirect. Returns what follows. */
+const char *param_before_redirects(const char *param);
+/* How much of `text` is a token of HTTP, such as a header's name. */
+size_t token_size(const char *text);
 /* Decodes %XX in place, once, and returns the size, as the result may hold NULs. */
 size_t percent_decode(char *text, bool plus_is_space);

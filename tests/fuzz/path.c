@@ -1,5 +1,6 @@
 /* Lines: a request's target, script name, path info, host and cookies. */
 #include "fuzz.h"
+#include "request/cookies.h"
 #include "request/request.h"
 
 static void check_path(struct arena *arena, const char *path)
@@ -37,8 +38,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         check_path(&arena, request.paths[i]);
     check_escaping(request.paths[0]);
     assert(request_host(&request) != NULL);
-    const char *cookie = request_cookie(&request, "id");
+    const char *cookie = cookie_as_sent(&request, "id");
     assert(cookie == NULL || strchr(cookie, ';') == NULL);
+    assert(cookie == NULL || cookie_as_read(&request, "id") == NULL ||
+           strcmp(cookie_as_read(&request, "id"), cookie_decode(&arena, cookie)) == 0);
     arena_free(&arena);
     return 0;
 }

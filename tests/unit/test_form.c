@@ -1,4 +1,5 @@
 /* Fields from queries and bodies. Whatever was looked at, the app still gets every byte. */
+#include "request/cookies.h"
 #include "request/form.h"
 #include "support.h"
 
@@ -117,8 +118,49 @@ TEST(a_cookie_is_found_by_its_whole_name)
 {
     const struct request *request =
         request_with(PARAMS("HTTP_COOKIE=sid=1; x=id=2", "HTTP_COOKIE=y=3, id=4; id=5"));
-    assert_string_equal(request_cookie(request, "id"), "4");
-    assert_null(request_cookie(request, "s"));
+    assert_string_equal(cookie_as_sent(request, "id"), "4");
+    assert_null(cookie_as_sent(request, "s"));
+}
+
+static const char *sid_in(const char *header)
+{
+    const char *param = arena_printf(&scratch, "HTTP_COOKIE=%s", header);
+    const char *value = cookie_as_read(request_with(PARAMS(param)), "s_id");
+    return value != NULL ? value : NOBODY;
+}
+
+TEST(a_cookie_is_counted_as_apps_read_it)
+{
+    assert_string_equal(sid_in("a=1; s_id=%72eal"), "real");
+    assert_string_equal(sid_in("s.id=\"real\" ; %73_id=real"), "real");
+    assert_string_equal(sid_in("s_id=a%20b"), sid_in("s_id=a+b"));
+    assert_string_equal(sid_in("S_ID=other; s_id"), "");
+    assert_string_equal(sid_in("s_id=decoy; s_id=real"), NOBODY);
+    assert_string_equal(sid_in("s_id=\"\\162eal\""), NOBODY);
+}
+
+TEST(names_are_folded_as_php_folds_them)
+{
+    static const char *const cases[][2] = {
+        {" A.b c", "a_b_c"}, {"a[b", "a_b"}, {"a[b]c", "a[b]"}, {"a[b][][c", "a[b][]"}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_string_equal(field_name(arena_string(&scratch, cases[i][0])), cases[i][1]);
+    check_user("user[]=Ann", "", "", "ann");
+    check_user("user=decoy&user%5Bx%5D=ann", "", "", NOBODY);
+    check_user("user[x=decoy&user=ann", "", "", "ann");
+}
+
+TEST(each_way_to_split_a_query_is_read)
+{
+    check_user("user&ann", "", "", NOBODY);
+    check_user("user=decoy&=user=ann", "", "", NOBODY);
+    check_user("user=decoy;x", "", "", NOBODY);
+    check_user("flag&user=ann&=&last", "", "", "ann");
+    struct request *redirected =
+        request_with(PARAMS("QUERY_STRING=", "REDIRECT_REDIRECT_QUERY_STRING=user=ann"));
+    assert_string_equal(request_sole_value(redirected, "user"), "ann");
+    struct request *twice = request_with(PARAMS("QUERY_STRING=user=ann", "QUERY_STRING=user=bob"));
+    assert_null(request_sole_value(twice, "user"));
 }
 
 int main(void)
@@ -132,6 +174,9 @@ int main(void)
         cmocka_unit_test(multipart_is_read_as_browsers_write_it),
         cmocka_unit_test(multipart_that_apps_disagree_on_is_in_doubt),
         cmocka_unit_test(a_cookie_is_found_by_its_whole_name),
+        cmocka_unit_test(a_cookie_is_counted_as_apps_read_it),
+        cmocka_unit_test(names_are_folded_as_php_folds_them),
+        cmocka_unit_test(each_way_to_split_a_query_is_read),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,0 +1,80 @@
+#include "request/cookies.h"
+
+#include <string.h>
+
+#include "request/field.h"
+#include "util/text.h"
+
+struct jar {
+    const struct request *request;
+    size_t cursor;
+    char *rest; /* of the header line in hand */
+};
+
+/* Returns the next cookie's name, or NULL. */
+static char *next_cookie(struct jar *jar, char **value)
+{
+    for (;;) {
+        if (jar->rest == NULL) {
+            const char *line = request_next_param(jar->request, "HTTP_COOKIE", &jar->cursor);
+            if (line == NULL)
+                return NULL;
+            jar->rest = arena_string(jar->request->arena, line);
+        }
+        *value = strsep(&jar->rest, ";,"); /* Apache joins two Cookie lines with a comma */
+        char *name = strsep(value, "=");
+        if (*value != NULL)
+            return string_trim(name);
+    }
+}
+
+const char *cookie_as_sent(const struct request *request, const char *name)
+{
+    struct jar jar = {.request = request};
+    char *value = NULL;
+    for (const char *found; (found = next_cookie(&jar, &value)) != NULL;) {
+        if (strcmp(found, name) == 0)
+            return value;
+    }
+    return NULL;
+}
+
+/* PHP and CGI.pm decode %XX, and Python drops quotes. */
+const char *cookie_decode(struct arena *arena, const char *value)
+{
+    char *decoded = string_trim(arena_string(arena, value));
+    const size_t size = strlen(decoded);
+    if (size >= 2 && decoded[0] == '"' && decoded[size - 1] == '"') {
+        decoded[size - 1] = '\0';
+        decoded++;
+    }
+    percent_decode(decoded, false);
+    for (char *space = decoded; (space = strchr(space, ' ')) != NULL;)
+        *space = '+';
+    return decoded;
+}
+
+/* Python reads "\162" as "r". */
+static bool has_escape(const char *value)
+{
+    return value[strspn(value, " \t")] == '"' && strchr(value, '\\') != NULL;
+}
+
+const char *cookie_as_read(const struct request *request, const char *name)
+{
+    const char *wanted = field_name_in_php(arena_string(request->arena, name));
+    const char *sole = NULL;
+    struct jar jar = {.request = request};
+    char *value = NULL;
+    for (char *found; (found = next_cookie(&jar, &value)) != NULL;) {
+        percent_decode(found, true);
+        if (!field_is_named(field_name_in_php(found), wanted))
+            continue;
+        const char *decoded = cookie_decode(request->arena, value);
+        /* Of two, PHP takes the first and Python the last. */
+        if (has_escape(value) || (sole != NULL && strcmp(sole, decoded) != 0))
+            return NULL;
+        sole = decoded;
+    }
+    return sole != NULL ? sole : "";
+}
