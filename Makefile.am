@@ -20,10 +20,12 @@ libfcgilimit_a_SOURCES = \
 	src/gateway/preamble.h src/gateway/process.c src/gateway/process.h src/gateway/quota.c \
 	src/gateway/quota.h src/gateway/responder.c src/gateway/responder.h src/gateway/worker.c \
 	src/gateway/worker.h \
-	src/app/app.c src/app/app.h src/app/cgi.c src/app/cgi.h src/app/environment.c \
+	src/app/app.c src/app/app.h src/app/cgi.c src/app/cgi.h src/app/chunks.c \
+	src/app/chunks.h src/app/errors.c src/app/errors.h src/app/environment.c \
 	src/app/environment.h src/app/fastcgi.c src/app/fastcgi.h src/app/feeder.c \
 	src/app/feeder.h src/app/head.c src/app/head.h src/app/records.c src/app/records.h \
-	src/app/relay.c src/app/relay.h src/app/script.c src/app/script.h \
+	src/app/relay.c src/app/relay.h src/app/route.c src/app/route.h \
+	src/app/script.c src/app/script.h \
 	src/report/access_log.c src/report/access_log.h src/report/dashboard.c \
 	src/report/dashboard.h src/report/json.c src/report/json.h src/report/lists.c \
 	src/report/lists.h src/report/log_reader.c src/report/log_reader.h src/report/metrics.c \

@@ -1,7 +1,7 @@
 /*
- * The script gets a process group of its own, so that a timeout ends its children too. A request
- * is over when the script's output has closed and the script has exited. A background job that
- * has let go of that output is the script's own business, as it is under a web server.
+ * The script gets a process group of its own, so that a timeout ends its children too. Otherwise
+ * it is left to finish, as under a web server: it may close its output and work on, and a
+ * background job that has let go of that output is its own business.
  */
 #include "app/cgi.h"
 
@@ -15,8 +15,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "app/environment.h"
 #include "app/feeder.h"
-#include "app/script.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/number.h"
@@ -39,9 +39,17 @@ static void close_fd(int *fd)
     *fd = -1;
 }
 
+/* The script's own, unless fcgiwrap's FCGI_CHDIR names another, or with "-" none. */
+static const char *working_folder(const struct app_call *call)
+{
+    const char *wanted = request_first_param(call->request, "FCGI_CHDIR");
+    if (wanted == NULL)
+        return path_folder(call->request->arena, call->route->script);
+    return strcmp(wanted, "-") == 0 ? "." : wanted;
+}
+
 /* Returns 0 or an errno. `ends` become the script's standard input, output and error. */
-static int spawn(const char *script, const struct environment *environment, const int ends[3],
-                 struct arena *arena, pid_t *pid)
+static int spawn(const struct app_call *call, const int ends[3], pid_t *pid)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -52,7 +60,7 @@ static int spawn(const char *script, const struct environment *environment, cons
             posix_spawn_file_actions_addopen(&actions, fd, "/dev/null", O_RDONLY, 0);
     }
     posix_spawn_file_actions_addclosefrom_np(&actions, 3);
-    posix_spawn_file_actions_addchdir_np(&actions, path_folder(arena, script));
+    posix_spawn_file_actions_addchdir_np(&actions, working_folder(call));
 
     sigset_t signals;
     posix_spawnattr_t attributes;
@@ -64,10 +72,9 @@ static int spawn(const char *script, const struct environment *environment, cons
     sigfillset(&signals);
     posix_spawnattr_setsigdefault(&attributes, &signals);
 
-    /* No arguments from the query, though RFC 3875 allows them: they have opened many holes. */
-    char *const arguments[] = {arena_string(arena, script), NULL};
-    const int error =
-        posix_spawn(pid, script, &actions, &attributes, arguments, environment->items);
+    char *const *arguments = arguments_for(call).items;
+    const int error = posix_spawn(pid, arguments[0], &actions, &attributes, arguments,
+                                  environment_for(call).items);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return error;
@@ -83,21 +90,22 @@ static bool open_pipe(int *read_end, int *write_end)
     return true;
 }
 
+/* Plain CGI will not be there to read a background job's errors, so it shares the server's log. */
+static bool open_errors(const struct app_call *call, int *read_end, int *write_end)
+{
+    if (call->is_plain_cgi)
+        return (*write_end = dup(STDERR_FILENO)) >= 0;
+    return open_pipe(read_end, write_end);
+}
+
 static bool start(struct relay *relay, struct child *child)
 {
-    struct request *request = relay->call->request;
-    struct environment environment = environment_for(relay->call);
-    const char *script = script_find(relay, &environment);
-    if (script == NULL)
-        return false;
-    *ARENA_APPEND(request->arena, &environment) = NULL;
-
+    const struct app_call *call = relay->call;
     int ends[3] = {-1, -1, -1};
-    const bool piped = (!request_has_body(request) || open_pipe(&ends[0], &child->input)) &&
+    const bool piped = (!request_has_body(call->request) || open_pipe(&ends[0], &child->input)) &&
                        open_pipe(&child->watches[WATCH_OUTPUT].fd, &ends[1]) &&
-                       open_pipe(&child->watches[WATCH_ERRORS].fd, &ends[2]);
-    const int error =
-        piped ? spawn(script, &environment, ends, request->arena, &child->pid) : errno;
+                       open_errors(call, &child->watches[WATCH_ERRORS].fd, &ends[2]);
+    const int error = piped ? spawn(call, ends, &child->pid) : errno;
     for (int i = 0; i < 3; i++)
         close_fd(&ends[i]);
     if (error != 0)
@@ -145,7 +153,7 @@ static void read_watch(struct relay *relay, struct child *child, int watch, char
     else if (watch == WATCH_OUTPUT)
         relay_output(relay, buffer, (size_t)size);
     else
-        relay_errors(relay, buffer, (size_t)size);
+        errors_log(&relay->errors, buffer, (size_t)size);
 }
 
 static void pump(struct relay *relay, struct child *child)
@@ -155,16 +163,31 @@ static void pump(struct relay *relay, struct child *child)
     while (relay_poll(relay, watches, WATCHES)) {
         read_watch(relay, child, WATCH_ERRORS, buffer);
         read_watch(relay, child, WATCH_OUTPUT, buffer);
+        /* The script learns of it at its next write. One that has written all can still save. */
+        if (relay->client_left)
+            close_fd(&watches[WATCH_OUTPUT].fd);
         if (watches[WATCH_OUTPUT].fd >= 0)
             continue;
         if (has_exited(child->pid))
             break;
+        relay_output_closed(relay);
         watch_for_exit(child);
         if (watches[WATCH_EXIT].fd < 0)
             relay_fail(relay, 502, "cannot wait for it: %s", strerror(errno));
     }
-    if (watches[WATCH_ERRORS].fd >= 0 && poll(&watches[WATCH_ERRORS], 1, 0) > 0)
+}
+
+/* Logs what is left. If a background job may write more, the pipe stays open for it. */
+static void finish_errors(struct relay *relay, struct child *child)
+{
+    char buffer[RELAY_BUFFER_SIZE];
+    struct pollfd *errors = &child->watches[WATCH_ERRORS];
+    if (errors->fd >= 0 && poll(errors, 1, 0) > 0)
         read_watch(relay, child, WATCH_ERRORS, buffer);
+    if (errors->fd >= 0 && (errors->revents & POLLHUP) == 0 && !relay->stopped) {
+        errors_adopt(errors->fd);
+        errors->fd = -1;
+    }
 }
 
 static void terminate(struct child *child)
@@ -186,11 +209,10 @@ static void reap(struct relay *relay, const struct child *child)
     const int64_t cpu_us = (int64_t)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 +
                            used.ru_utime.tv_usec + used.ru_stime.tv_usec;
     relay->result.cpu_ms = divide_up(cpu_us, 1000);
-    if (WIFSIGNALED(status))
+    if (WIFSIGNALED(status) && !relay->client_left)
         relay_fail(relay, 502, "it was ended by signal %d", WTERMSIG(status));
-    else if (!relay->result.head_sent)
-        relay_fail(relay, 502, "it exited with status %d before the end of its headers",
-                   WEXITSTATUS(status));
+    relay_check_whole(relay, arena_printf(relay->call->request->arena, "exited with status %d",
+                                          WEXITSTATUS(status)));
 }
 
 void cgi_run(struct relay *relay)
@@ -209,6 +231,7 @@ void cgi_run(struct relay *relay)
         pump(relay, &child);
         if (relay->stopped)
             terminate(&child);
+        finish_errors(relay, &child);
         feeder_finish(&feeder);
         child.input = feeder.fd;
         reap(relay, &child);

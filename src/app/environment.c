@@ -1,117 +1,143 @@
 #include "app/environment.h"
 
-#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
-struct variable {
-    char *text;
-    size_t name_size;
-    size_t order;
-    bool from_request;
-};
+enum { ARGUMENTS_MAX = 4096 };
 
-struct variables {
-    struct variable *items;
-    size_t count;
-};
-
-static bool is_withheld(const char *param)
+static void add(struct arena *arena, struct string_vector *vector, const char *text)
 {
-    /* A client's Proxy header would steer the app's own requests (httpoxy). */
-    static const char *const prefixes[] = {"HTTP_PROXY=", "FCGI_ROLE=", "FCGILIMIT_"};
-    for (size_t i = 0; i < COUNT_OF(prefixes); i++) {
-        if (string_after(param, prefixes[i]) != NULL)
+    *ARENA_APPEND(arena, vector) = arena_string(arena, text);
+}
+
+static struct string_vector ended(struct arena *arena, struct string_vector vector)
+{
+    *ARENA_APPEND(arena, &vector) = NULL;
+    vector.count--;
+    return vector;
+}
+
+static bool same_name(const char *variable, const char *other)
+{
+    const size_t size = strcspn(variable, "=");
+    return strncmp(variable, other, size) == 0 && (other[size] == '=' || other[size] == '\0');
+}
+
+static bool is_among(const char *variable, const char *const *others, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (*variable == *others[i] && same_name(variable, others[i]))
             return true;
     }
     return false;
 }
 
-static void add(struct arena *arena, struct variables *variables, const char *text,
-                bool from_request)
+/* A client's Proxy header would steer the app's own requests (httpoxy). */
+static bool is_withheld(const char *param)
 {
-    const struct variable variable = {arena_string(arena, text), strcspn(text, "="),
-                                      variables->count, from_request};
-    if (text[variable.name_size] == '=')
-        *ARENA_APPEND(arena, variables) = variable;
+    return string_after(param, "HTTP_PROXY=") != NULL ||
+           string_after(param, "FCGI_ROLE=") != NULL ||
+           string_after(param_before_redirects(param), "FCGILIMIT_") != NULL;
 }
 
-static bool same_name(const struct variable *a, const struct variable *b)
+static void append_all(struct arena *arena, struct strings *list, struct strings more)
 {
-    return a->name_size == b->name_size && memcmp(a->text, b->text, a->name_size) == 0;
+    for (size_t i = 0; i < more.count; i++)
+        *ARENA_APPEND(arena, list) = more.items[i];
 }
 
-static int compare_variables(const void *first, const void *second)
-{
-    const struct variable *a = first;
-    const struct variable *b = second;
-    if (same_name(a, b))
-        return a->order < b->order ? -1 : 1;
-    return strcmp(a->text, b->text);
-}
-
-/* The last value stands, but a header that came on several lines is joined, as RFC 3875 asks. */
-static char *merge(struct arena *arena, const struct variable *first, const struct variable *last)
-{
-    if (first == last || !last->from_request || strncmp(last->text, "HTTP_", 5) != 0 ||
-        string_after(last->text, "HTTP_HOST=") != NULL)
-        return last->text;
-    struct text joined = {0};
-    text_put(&joined, first->text);
-    while (first++ < last) {
-        text_put(&joined, string_after(first->text, "HTTP_COOKIE=") != NULL ? "; " : ", ");
-        text_put(&joined, first->text + first->name_size + 1);
-    }
-    return text_keep(&joined, arena);
-}
-
-struct environment environment_for(const struct app_call *call)
+/* Of two with one name, the later stands. */
+static struct strings overrides_for(const struct app_call *call)
 {
     struct arena *arena = call->request->arena;
-    struct variables variables = {0};
-    if (call->app->cgi != NULL) /* nginx and lighttpd send none */
-        add(arena, &variables, "PATH=/usr/local/bin:/usr/bin:/bin", false);
+    struct strings overrides = {0};
+    /* A second, empty REMOTE_USER is how nginx is told not to pass on a name that it never checked.
+     */
+    const char *first_user = request_first_param(call->request, "REMOTE_USER");
+    const char *user = request_param(call->request, "REMOTE_USER");
+    if (first_user != NULL && first_user != user)
+        *ARENA_APPEND(arena, &overrides) = arena_printf(arena, "REMOTE_USER=%s", user ? user : "");
+    append_all(arena, &overrides, call->route->params);
+    append_all(arena, &overrides, call->route->app->env);
+    append_all(arena, &overrides, call->extra_env);
+    return overrides;
+}
+
+static void add_unless_set(struct arena *arena, struct string_vector *variables,
+                           const char *variable)
+{
+    if (!is_among(variable, (const char *const *)variables->items, variables->count))
+        add(arena, variables, variable);
+}
+
+/* fcgiwrap hands on all of its own environment. This is the part that can hold no secret. */
+static void add_inherited(struct arena *arena, struct string_vector *variables)
+{
+    static const char *const names[] = {"PATH", "HOME",     "USER", "LOGNAME", "SHELL",
+                                        "LANG", "LANGUAGE", "TZ",   "TMPDIR"};
+    for (char **own = environ; *own != NULL; own++) {
+        if (is_among(*own, names, COUNT_OF(names)) || string_after(*own, "LC_") != NULL)
+            add_unless_set(arena, variables, *own);
+    }
+}
+
+struct string_vector environment_for(const struct app_call *call)
+{
+    struct arena *arena = call->request->arena;
+    const struct strings overrides = overrides_for(call);
+    struct string_vector variables = {0};
+    /* A name that came twice stays so: programs differ in which one they take. */
     for (const char *const *param = call->request->params; *param != NULL; param++) {
-        if (!is_withheld(*param))
-            add(arena, &variables, *param, true);
+        if (strchr(*param, '=') != NULL && !is_withheld(*param) &&
+            !is_among(*param, overrides.items, overrides.count))
+            add(arena, &variables, *param);
     }
-    for (size_t i = 0; i < call->app->env.count; i++)
-        add(arena, &variables, call->app->env.items[i], false);
-    for (size_t i = 0; i < call->extra_env.count; i++)
-        add(arena, &variables, call->extra_env.items[i], false);
-
-    struct environment environment = {0};
-    if (variables.count > 0)
-        qsort(variables.items, variables.count, sizeof *variables.items, compare_variables);
-    for (size_t first = 0, last = 0; first < variables.count; first = ++last) {
-        while (last + 1 < variables.count &&
-               same_name(&variables.items[first], &variables.items[last + 1]))
-            last++;
-        *ARENA_APPEND(arena, &environment) =
-            merge(arena, &variables.items[first], &variables.items[last]);
+    for (size_t i = 0; i < overrides.count; i++) {
+        const char *variable = overrides.items[i];
+        if (strchr(variable, '=') != NULL &&
+            !is_among(variable, overrides.items + i + 1, overrides.count - i - 1))
+            add(arena, &variables, variable);
     }
-    return environment;
+    if (call->route->app->cgi != NULL) {
+        const enum web_server server = request_server(call->request);
+        if (server != SERVER_APACHE && server != SERVER_LIGHTTPD) /* which have CGI of their own */
+            add_inherited(arena, &variables);
+        add_unless_set(arena, &variables, "PATH=/usr/local/bin:/usr/bin:/bin");
+    }
+    return ended(arena, variables);
 }
 
-static char **find(const struct environment *environment, const char *name)
+static char *escaped_for_shell(struct arena *arena, const char *word)
 {
-    const size_t size = strlen(name);
-    for (size_t i = 0; i < environment->count; i++) {
-        if (strncmp(environment->items[i], name, size) == 0 && environment->items[i][size] == '=')
-            return &environment->items[i];
+    struct text escaped = {0};
+    for (; *word != '\0'; word++) {
+        if (strchr("&;`'\"|*?~<>^()[]{}$\\\n", *word) != NULL)
+            text_put(&escaped, "\\");
+        text_add(&escaped, word, 1);
     }
-    return NULL;
+    return text_keep(&escaped, arena);
 }
 
-const char *environment_get(const struct environment *environment, const char *name)
+/* A query with no "=" is a list of words (RFC 3875, section 4.4). Only Apache passes them on. */
+static void add_search_words(const struct request *request, struct string_vector *arguments)
 {
-    char **variable = find(environment, name);
-    return variable != NULL ? *variable + strlen(name) + 1 : NULL;
+    const char *query = request_param(request, "QUERY_STRING");
+    if (query == NULL || strchr(query, '=') != NULL || request_server(request) != SERVER_APACHE)
+        return;
+    char *rest = arena_string(request->arena, query);
+    for (char *word; arguments->count < ARGUMENTS_MAX && (word = strsep(&rest, "+")) != NULL;) {
+        if (percent_decode(word, false) > 0)
+            *ARENA_APPEND(request->arena, arguments) = escaped_for_shell(request->arena, word);
+    }
 }
 
-void environment_set(struct arena *arena, struct environment *environment, const char *name,
-                     const char *value)
+struct string_vector arguments_for(const struct app_call *call)
 {
-    char **variable = find(environment, name);
-    *(variable != NULL ? variable : ARENA_APPEND(arena, environment)) =
-        arena_printf(arena, "%s=%s", name, value);
+    struct arena *arena = call->request->arena;
+    struct string_vector arguments = {0};
+    if (call->route->interpreter != NULL)
+        add(arena, &arguments, call->route->interpreter);
+    add(arena, &arguments, call->route->script);
+    add_search_words(call->request, &arguments);
+    return ended(arena, arguments);
 }

@@ -1,16 +1,15 @@
-/* The variables that an app is given. */
+/* The variables and arguments that an app is given: those that the bare server would give it. */
 #pragma once
 
 #include "app/app.h"
 
-struct environment {
-    char **items; /* "NAME=value" */
+/* Strings up to a NULL, which `count` leaves out. */
+struct string_vector {
+    char **items;
     size_t count;
 };
 
-/* The request's params, each name once and none that is unsafe, then the app's `env`. */
-struct environment environment_for(const struct app_call *call);
-void environment_set(struct arena *arena, struct environment *environment, const char *name,
-                     const char *value);
-/* NULL if it is missing. */
-const char *environment_get(const struct environment *environment, const char *name);
+/* "NAME=value": the request's params but for those that are unsafe, then the app's `env`. */
+struct string_vector environment_for(const struct app_call *call);
+/* For a CGI program. The first is the file to run. */
+struct string_vector arguments_for(const struct app_call *call);

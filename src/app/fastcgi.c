@@ -35,7 +35,7 @@ static void write_opening(const struct app_call *call, bool has_body, struct tex
 {
     const char begin[sizeof(FCGI_BeginRequestBody)] = {0, FCGI_RESPONDER};
     records_write(out, FCGI_BEGIN_REQUEST, begin, sizeof begin);
-    const struct environment environment = environment_for(call);
+    const struct string_vector environment = environment_for(call);
     struct text params = {0};
     for (size_t i = 0; i < environment.count; i++) {
         /* PHP cannot read a param that is split between two records. */
@@ -56,7 +56,7 @@ static void write_opening(const struct app_call *call, bool has_body, struct tex
 /* Connects and sends the params. It blocks, as the app's backlog is where a request waits. */
 static bool open_request(struct relay *relay, int fd, bool has_body)
 {
-    const struct app *app = relay->call->app;
+    const struct app *app = relay->call->route->app;
     const struct endpoint *endpoint = &app->endpoint;
     socket_set_patience(fd, min64(app->timeout, app->max_time));
     if (endpoint->address.ss_family != AF_UNIX)
@@ -85,7 +85,7 @@ static bool take_records(struct relay *relay, struct record_reader *reader, stru
         if (reader->head.type == FCGI_STDOUT)
             relay_output(relay, content.bytes, content.size);
         else if (reader->head.type == FCGI_STDERR)
-            relay_errors(relay, content.bytes, content.size);
+            errors_log(&relay->errors, content.bytes, content.size);
     }
     if (step == READER_BROKEN)
         relay_fail(relay, 502, "it does not speak FastCGI");
@@ -97,7 +97,10 @@ static bool pump(struct relay *relay, int fd)
 {
     char buffer[RELAY_BUFFER_SIZE];
     struct record_reader reader = {0};
-    while (relay_poll(relay, &(struct pollfd){.fd = fd, .events = POLLIN}, 1)) {
+    struct pollfd watch = {.fd = fd, .events = POLLIN};
+    while (!relay->client_left && relay_poll(relay, &watch, 1)) {
+        if (watch.revents == 0)
+            continue;
         const ssize_t size = read(fd, buffer, sizeof buffer);
         if (size == 0 || (size < 0 && errno != EAGAIN))
             return false;
@@ -111,7 +114,7 @@ void fastcgi_run(struct relay *relay)
 {
     const bool has_body = request_has_body(relay->call->request);
     const int fd =
-        socket(relay->call->app->endpoint.address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+        socket(relay->call->route->app->endpoint.address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0) {
         relay_fail(relay, 502, "cannot reach it: %s", strerror(errno));
         return;
@@ -121,11 +124,12 @@ void fastcgi_run(struct relay *relay)
         if (has_body && fcntl(fd, F_SETFL, O_NONBLOCK) == 0)
             feeder_start(&feeder);
         const bool ended = pump(relay, fd);
+        relay->stopped = relay->stopped || relay->client_left;
         feeder_finish(&feeder);
         if (!ended)
             relay_fail(relay, 502, "it closed the connection before it had finished");
-        else if (!relay->result.head_sent)
-            relay_fail(relay, 502, "it finished before the end of its headers");
+        else
+            relay_check_whole(relay, "finished");
     }
     close(fd);
 }

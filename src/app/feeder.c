@@ -18,14 +18,13 @@ enum {
 
 static void announce_all_taken(struct feeder *feeder)
 {
-    if (!feeder->has_taken_all)
+    if (!atomic_exchange(&feeder->relay->body_is_taken, true))
         sem_post(&feeder->relay->body_taken);
-    feeder->has_taken_all = true;
 }
 
 static void spool_if_wanted(struct feeder *feeder)
 {
-    if (!feeder->relay->body_wanted_now || feeder->has_taken_all)
+    if (!feeder->relay->body_wanted_now || feeder->relay->body_is_taken)
         return;
     char piece[PIECE_SIZE];
     for (ssize_t size;
@@ -117,6 +116,8 @@ void feeder_finish(struct feeder *feeder)
     if (feeder->spool_error != 0)
         relay_fail(feeder->relay, 503, "cannot keep the body in $TMPDIR or /var/tmp: %s",
                    strerror(feeder->spool_error));
+    else if (feeder->body_broke && request_is_too_large(feeder->relay->call->request))
+        relay_fail(feeder->relay, 413, "the request's body is over FCGILIMIT_MAX_BODY");
     else if (feeder->body_broke)
         relay_fail(feeder->relay, 400, "the request's body broke off");
 }

@@ -21,7 +21,6 @@ struct feeder {
 
     FILE *spool; /* the rest of the body, if it had to be taken before the app wanted it */
     int spool_error;
-    bool has_taken_all;
     pthread_t thread;
     sem_t done;
     atomic_bool app_is_done;

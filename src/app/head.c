@@ -3,72 +3,57 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "request/request.h"
 #include "util/text.h"
+
+/* A script that went through DOS twice ends its lines with CR CR LF. */
+static const char *before_returns(const char *bytes, const char *line_feed)
+{
+    while (line_feed > bytes && line_feed[-1] == '\r')
+        line_feed--;
+    return line_feed;
+}
 
 size_t head_size(const char *bytes, size_t size, size_t from)
 {
     for (const char *end; from < size && (end = memchr(bytes + from, '\n', size - from)) != NULL;) {
         from = (size_t)(end - bytes) + 1;
-        const char *start = end - (end > bytes && end[-1] == '\r');
+        const char *start = before_returns(bytes, end);
         if (start == bytes || start[-1] == '\n')
             return from;
     }
     return 0;
 }
 
-const char *status_reason(int status)
+static bool is_nph(const char *bytes, size_t size)
 {
-    static const struct {
-        int status;
-        const char *reason;
-    } reasons[] = {
-        {200, "OK"},
-        {302, "Found"},
-        {400, "Bad Request"},
-        {403, "Forbidden"},
-        {404, "Not Found"},
-        {405, "Method Not Allowed"},
-        {429, "Too Many Requests"},
-        {431, "Request Header Fields Too Large"},
-        {500, "Internal Server Error"},
-        {502, "Bad Gateway"},
-        {503, "Service Unavailable"},
-        {504, "Gateway Timeout"},
-    };
-    for (size_t i = 0; i < COUNT_OF(reasons); i++) {
-        if (reasons[i].status == status)
-            return reasons[i].reason;
-    }
-    return "";
+    return size >= 5 && memcmp(bytes, "HTTP/", 5) == 0;
+}
+
+bool head_is_missing(const char *bytes, size_t size)
+{
+    const char *end = memchr(bytes, '\n', size);
+    return end != NULL && before_returns(bytes, end) > bytes && !is_nph(bytes, size) &&
+           memchr(bytes, ':', (size_t)(end - bytes)) == NULL;
 }
 
 static const char *read_status(const char *text, struct response *response)
 {
-    char *reason = NULL;
-    const long status = strtol(text, &reason, 10);
-    if (strspn(text, "0123456789") != 3 || status < 100 || status > 599)
-        return "its status is not a number from 100 to 599";
-    response->status = (int)status;
-    response->reason = reason + strspn(reason, " \t");
+    if (strspn(text, "0123456789") < 3 || *text == '0')
+        return "its status is not a number from 100 to 999";
+    response->status = (int)strtol((char[]){text[0], text[1], text[2], '\0'}, NULL, 10);
+    response->reason = text + 3 + strspn(text + 3, " \t");
     response->status_given = true;
     return NULL;
 }
 
-static bool is_header_name(const char *name)
-{
-    for (const char *c = name; *c != '\0'; c++) {
-        if (*c <= ' ' || *c >= 0x7f || strchr("()<>@,;\\\"/[]?={}", *c) != NULL)
-            return false;
-    }
-    return *name != '\0';
-}
-
+/* A line that is no header is left out, as lighttpd does. */
 static const char *read_header(struct arena *arena, char *line, struct response *response)
 {
     char *value = line;
     const char *name = string_trim(strsep(&value, ":"));
-    if (value == NULL || !is_header_name(name))
-        return "a line before the first blank one is not a header";
+    if (value == NULL || *name == '\0' || name[token_size(name)] != '\0')
+        return NULL;
     value = string_trim(value);
     if (string_is(name, "Status"))
         return read_status(value, response);
@@ -76,38 +61,48 @@ static const char *read_header(struct arena *arena, char *line, struct response 
     return NULL;
 }
 
-/* Joins a line that starts with white space to the one before, and blanks carriage returns. */
-static void unfold(char *head)
+/* Joins a line that starts with white space to the one before, and blanks CR and NUL. */
+static void unfold(char *head, size_t size)
 {
-    for (char *c = head; (c = strpbrk(c, "\r\n")) != NULL; c++) {
-        if (*c == '\r' || c[1] == ' ' || c[1] == '\t')
+    for (char *c = head; c < head + size; c++) {
+        if (*c == '\r' || *c == '\0' || (*c == '\n' && (c[1] == ' ' || c[1] == '\t')))
             *c = ' ';
     }
+}
+
+/* The web server has the connection now, not the script. */
+static void drop_framing(struct response *response)
+{
+    const char *coding = response_header(response, "Transfer-Encoding");
+    response->is_chunked = coding != NULL && string_is(coding, "chunked");
+    if (response->is_chunked) {
+        response_remove_header(response, "Transfer-Encoding");
+        response_remove_header(response, "Content-Length");
+    }
+    response_remove_header(response, "Connection");
 }
 
 const char *head_parse(struct arena *arena, const char *bytes, size_t size,
                        struct response *response)
 {
-    *response = (struct response){0};
-    if (memchr(bytes, '\0', size) != NULL)
-        return "its head has a NUL byte";
+    *response = (struct response){.reason = ""};
+    if (head_is_missing(bytes, size))
+        return "its first line is not a header";
     char *rest = arena_copy(arena, bytes, size);
-    unfold(rest);
-    const bool is_nph = strncmp(rest, "HTTP/", 5) == 0;
+    unfold(rest, size);
     const char *problem = NULL;
-    if (is_nph) {
+    if (is_nph(bytes, size)) {
         char *line = strsep(&rest, "\n");
         problem = read_status(string_trim(line + strcspn(line, " ")), response);
     }
-    for (char *line; problem == NULL && (line = strsep(&rest, "\n")) != NULL;) {
-        if (*(line = string_trim(line)) != '\0')
-            problem = read_header(arena, line, response);
+    for (char *line; problem == NULL && (line = strsep(&rest, "\n")) != NULL;)
+        problem = read_header(arena, line, response);
+    if (is_nph(bytes, size))
+        drop_framing(response);
+    if (!response->status_given) {
+        const bool redirects = response_header(response, "Location") != NULL;
+        response->status = redirects ? 302 : 200;
+        response->reason = redirects ? "Found" : "OK";
     }
-    if (is_nph) /* the web server has the connection, not the script */
-        response_remove_header(response, "Connection");
-    if (!response->status_given)
-        response->status = response_header(response, "Location") != NULL ? 302 : 200;
-    if (response->reason == NULL || *response->reason == '\0')
-        response->reason = status_reason(response->status);
     return problem;
 }

@@ -8,21 +8,28 @@ enum { SHORT_LENGTH_MAX = 127 };
 
 bool record_head_read(const uint8_t bytes[FCGI_HEADER_LEN], struct record_head *head)
 {
-    *head = (struct record_head){bytes[1], (size_t)bytes[4] << 8 | bytes[5], bytes[6]};
+    *head = (struct record_head){bytes[1], bytes[2] << 8 | bytes[3],
+                                 (size_t)bytes[4] << 8 | bytes[5], bytes[6]};
     return bytes[0] == FCGI_VERSION_1;
 }
 
-void records_write(struct text *out, int type, const char *content, size_t size)
+void records_write_for(struct text *out, int request, int type, const char *content, size_t size)
 {
     do {
         const size_t part = min_size(size, FCGI_MAX_LENGTH);
-        const uint8_t head[FCGI_HEADER_LEN] = {FCGI_VERSION_1,       (uint8_t)type, 0, 1,
-                                               (uint8_t)(part >> 8), (uint8_t)part};
+        const uint8_t head[FCGI_HEADER_LEN] = {FCGI_VERSION_1,          (uint8_t)type,
+                                               (uint8_t)(request >> 8), (uint8_t)request,
+                                               (uint8_t)(part >> 8),    (uint8_t)part};
         text_add(out, (const char *)head, sizeof head);
         text_add(out, content, part);
         content += part;
         size -= part;
     } while (size > 0);
+}
+
+void records_write(struct text *out, int type, const char *content, size_t size)
+{
+    records_write_for(out, 1, type, content, size);
 }
 
 static void add_length(struct text *content, size_t length)

@@ -10,13 +10,16 @@
 
 struct record_head {
     int type;
+    int request;
     size_t content;
     size_t padding;
 };
 
 /* False if it is not FastCGI. */
 bool record_head_read(const uint8_t bytes[FCGI_HEADER_LEN], struct record_head *head);
-/* Appends the content as records of request 1: one empty record if there is no content. */
+/* Appends the content as records: one empty record if there is no content. */
+void records_write_for(struct text *out, int request, int type, const char *content, size_t size);
+/* The same for request 1. */
 void records_write(struct text *out, int type, const char *content, size_t size);
 /* Appends "NAME=value" to the content of FCGI_PARAMS. */
 void records_add_param(struct text *content, const char *param);

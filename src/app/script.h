@@ -1,8 +1,17 @@
-/* Which program a CGI request may run. */
+/* The file that the web server names for a request, found as fcgiwrap finds it. */
 #pragma once
 
-#include "app/environment.h"
-#include "app/relay.h"
+#include "request/request.h"
 
-/* Returns its path, which it also puts in `environment`; or fails the relay and returns NULL. */
-const char *script_find(struct relay *relay, struct environment *environment);
+struct script {
+    const char *path;     /* with "." and ".." resolved; "" if the server names none */
+    const char *as_named; /* which may be no file at all where `path` is one, as in "a.cgi/" */
+    const char
+        *fastcgi_path;     /* of two SCRIPT_FILENAME, fcgiwrap takes the first and PHP the last */
+    /* The folder that it is in, if the config must name that one and not one above; else NULL. */
+    const char *folder_to_name;
+    struct strings params; /* what a CGI program must be told in place of the server's */
+};
+
+/* `self`, if not NULL, is this program: a server that names it has named no script. */
+struct script script_named_by(const struct request *request, const char *self);

@@ -4,6 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "app/route.h"
 #include "cli/command.h"
 #include "config/describe.h"
 #include "limiter/charges.h"
@@ -38,8 +39,12 @@ static void print_limit(struct arena *arena, const struct limit *limit)
     if (rate->amount > 0)
         printf(" (%s)", algorithm_names[rate->algorithm]);
     puts(limit->dry_run ? ", as a dry run" : "");
+    if (limit->program != NULL)
+        printf("  for the program %s\n", limit->program);
     print_patterns("on", &limit->match);
     print_patterns("except", &limit->except);
+    for (size_t i = 0; i < limit->instead_of.count; i++)
+        printf("  instead of the limit %s\n", limit->instead_of.items[i]);
     print_rates(arena, limit);
     for (size_t i = 0; i < limit->costs.count; i++)
         printf("  %s costs %s\n", limit->costs.items[i].pattern.text,
@@ -76,6 +81,17 @@ static void note_costs(struct arena *arena, const struct limit *limit)
                           describe_number(arena, highest)));
 }
 
+static void note_stand_ins(struct arena *arena, const struct config *config,
+                           const struct limit *limit)
+{
+    for (size_t i = 0; i < limit->instead_of.count; i++) {
+        if (config_limit(config, limit->instead_of.items[i]) == NULL)
+            note(arena_printf(arena,
+                              "limit %s: there is no limit %s, so it takes the place of none",
+                              limit->name, limit->instead_of.items[i]));
+    }
+}
+
 static bool has_members(const struct invocation *invocation, const char *name,
                         const struct place *place)
 {
@@ -88,10 +104,21 @@ static bool has_members(const struct invocation *invocation, const char *name,
            registry_may_have_plan(place, name);
 }
 
+/* Lists and templates may lie in the folder too. */
+static void note_unread_files(struct arena *arena, const struct config *config)
+{
+    for (size_t i = 0; i < config->passed_over.count; i++) {
+        const char *path = config->passed_over.items[i];
+        if (!sources_include(&config->sources, path))
+            note(arena_printf(arena, "%s is not read, as its name does not end in .ini", path));
+    }
+}
+
 static void note_oddities(struct invocation *invocation, const struct place *place)
 {
     const struct config *config = invocation->limiter.config;
     struct arena *arena = &invocation->arena;
+    note_unread_files(arena, config);
     if (config->limits.count == 0)
         note("there is no [limit], so every request passes");
     if (config->apps.count == 0)
@@ -99,6 +126,7 @@ static void note_oddities(struct invocation *invocation, const struct place *pla
     for (size_t i = 0; i < config->limits.count; i++) {
         const struct limit *limit = &config->limits.items[i];
         note_costs(arena, limit);
+        note_stand_ins(arena, config, limit);
         if (config->apps.count == 0 && describe_needs_app(arena, limit) != NULL)
             note(arena_printf(arena, "limit %s: %s cannot work without an [app]", limit->name,
                               describe_needs_app(arena, limit)));
@@ -112,27 +140,54 @@ static void note_oddities(struct invocation *invocation, const struct place *pla
     }
 }
 
+static bool can_run(const struct app *app, const char *setting, const char *path, int mode)
+{
+    if (access(path, mode) == 0)
+        return true;
+    fprintf(stderr, "%s:%d: %s = %s: %s; expected an executable program%s\n", app->position.file,
+            app->position.line, setting, path, strerror(errno),
+            path == app->cgi ? " or a folder of them" : "");
+    return false;
+}
+
+static bool check_cgi(const struct app *app)
+{
+    struct stat status;
+    const bool is_folder = stat(app->cgi, &status) == 0 && S_ISDIR(status.st_mode);
+    printf(": the CGI %s %s\n", is_folder ? "programs in" : "program", app->cgi);
+    bool sound =
+        can_run(app, "cgi", app->cgi, route_interpreter(app, app->cgi) != NULL ? F_OK : X_OK);
+    for (size_t i = 0; i < app->interpreter.count; i++) {
+        const struct interpreter *interpreter = &app->interpreter.items[i];
+        printf("  *%s is run by %s\n", interpreter->suffix, interpreter->program);
+        sound = can_run(app, "interpreter", interpreter->program, X_OK) && sound;
+    }
+    return sound;
+}
+
+static void check_fastcgi(const struct config *config, const struct app *app)
+{
+    printf(": the FastCGI app at %s\n", app->fastcgi);
+    for (size_t i = 0; i < app->scripts.count; i++)
+        printf("  for the scripts %s\n", app->scripts.items[i]);
+    if (app == route_spare_app(config))
+        printf("  for %s that no other app covers\n", *app->name != '\0' ? "PHP scripts" : "all");
+    else if (app->scripts.count == 0)
+        printf("  only where the web server sets FCGILIMIT_APP to %s\n", app->name);
+    if (app->fastcgi[0] == '/' && access(app->fastcgi, F_OK) != 0)
+        note("that socket is not there now; is the app running?");
+}
+
 /* Returns whether it can be run. */
 static bool check_app(struct invocation *invocation, const struct app *app)
 {
-    struct stat status;
-    const char *target = app->cgi != NULL ? app->cgi : app->fastcgi;
-    const bool exists = stat(target, &status) == 0;
-    if (app->cgi != NULL && (!exists || access(target, X_OK) != 0)) {
-        fprintf(stderr, "%s:%d: cgi = %s: %s; expected an executable program or a folder of them\n",
-                invocation->config_file, app->line, target, strerror(errno));
-        return false;
-    }
-    const char *kind = "the FastCGI app at";
-    if (app->cgi != NULL)
-        kind = S_ISDIR(status.st_mode) ? "the CGI programs in" : "the CGI program";
     print_toned(TONE_TITLE,
                 arena_printf(&invocation->arena, "app%s%s", *app->name ? " " : "", app->name));
-    printf(": %s %s\n", kind, target);
-    print_patterns("on", &app->match);
-    if (app->fastcgi != NULL && target[0] == '/' && !exists)
-        note("that socket is not there now; is the app running?");
-    return true;
+    if (app->fastcgi != NULL)
+        check_fastcgi(invocation->limiter.config, app);
+    const bool sound = app->cgi == NULL || check_cgi(app);
+    print_patterns("only on", &app->match);
+    return sound;
 }
 
 /* NULL if a store could be kept there. */
@@ -157,7 +212,7 @@ static bool check_store(struct invocation *invocation, const struct place *place
     struct arena *arena = &invocation->arena;
     const char *problem = place_problem(arena, place);
     if (problem != NULL) {
-        fprintf(stderr, "%s:%d: path = %s: %s\n", invocation->config_file, settings->path_line,
+        fprintf(stderr, "%s:%d: path = %s: %s\n", settings->position.file, settings->position.line,
                 settings->path, problem);
         return false;
     }
@@ -179,6 +234,10 @@ int command_check(struct invocation *invocation)
 {
     const struct config *config = invocation->limiter.config;
     const struct place place = place_of(&invocation->arena, config->store.path);
+    for (size_t i = 0; i < config->files.count; i++) {
+        print_toned(TONE_TITLE, "file");
+        printf(": %s\n", config->files.items[i]);
+    }
     bool sound = true;
     for (size_t i = 0; i < config->apps.count; i++)
         sound = check_app(invocation, &config->apps.items[i]) && sound;

@@ -18,6 +18,15 @@ void config_free(struct config *config)
     free(config);
 }
 
+const struct app *config_app(const struct config *config, const char *name)
+{
+    for (size_t i = 0; i < config->apps.count; i++) {
+        if (string_is(config->apps.items[i].name, name))
+            return &config->apps.items[i];
+    }
+    return NULL;
+}
+
 const struct limit *config_limit(const struct config *config, const char *name)
 {
     for (size_t i = 0; i < config->limits.count; i++) {

@@ -14,6 +14,12 @@ enum { NAME_SIZE_MAX = 32, PER_PARTS_MAX = 4 };
 #define PLAN_ANONYMOUS "anonymous"
 #define PLAN_USER      "user"
 
+/* Where something was written, for a message. */
+struct position {
+    const char *file;
+    int line;
+};
+
 enum on_error { ON_ERROR_LOCAL, ON_ERROR_ALLOW, ON_ERROR_DENY };
 
 /* The numbers of these two are part of every stored id. */
@@ -79,8 +85,11 @@ struct ban_rule {
 
 struct limit {
     const char *name;
+    struct position position; /* of its title */
+    const char *program;      /* a glob, or NULL for any */
     struct patterns match;
     struct patterns except;
+    struct strings instead_of;
     struct per per;
     struct allowances allowances; /* the first is for the rest */
     enum algorithm algorithm;
@@ -101,22 +110,37 @@ struct limit {
     uint64_t identity; /* of its name, unit and `per` */
     bool inventable;   /* a client can make up what it is counted by */
     int64_t slot_queue;
+    struct {
+        const struct limit **items;
+        size_t count;
+    } stand_ins; /* the limits whose `instead_of` names this one */
+};
+
+struct interpreters {
+    struct interpreter {
+        const char *suffix;
+        const char *program;
+    } * items;
+    size_t count;
 };
 
 struct app {
     const char *name;
     const char *cgi;
+    struct interpreters interpreter;
     const char *fastcgi;
     struct endpoint endpoint;
+    struct strings scripts; /* globs */
     struct patterns match;
     struct strings env;
     int64_t timeout;
     int64_t max_time;
-    int line; /* of `cgi` or `fastcgi` */
+    struct position position; /* of `cgi` or `fastcgi` */
 };
 
 struct plan {
     const char *name;
+    const char *program; /* a glob, or NULL for any */
     struct network_set addresses;
     struct strings users;
     int64_t cookie; /* its lifetime, or 0 */
@@ -149,7 +173,7 @@ struct redis_settings {
 
 struct store_settings {
     const char *path;
-    int path_line; /* 1 if it was not given */
+    struct position position; /* of `path`, or the start of the config */
     enum on_error on_error;
     int64_t timeout;
     int64_t max_clients;
@@ -159,6 +183,9 @@ struct store_settings {
 struct config {
     struct arena arena;
     struct sources sources;
+    const char *folder;         /* of the files that add to the main one */
+    struct strings files;       /* that were read, in order */
+    struct strings passed_over; /* the folder's other files */
     struct server_settings server;
     struct store_settings store;
     struct {
@@ -185,6 +212,7 @@ struct config *config_load(const char *path, const struct text *bundle);
 void config_free(struct config *config);
 
 /* NULL if there is none. */
+const struct app *config_app(const struct config *config, const char *name);
 const struct limit *config_limit(const struct config *config, const char *name);
 /* The plan's name as the config spells it, or NULL if it never names it. */
 const char *config_plan_name(const struct config *config, const char *name);

@@ -1,4 +1,4 @@
-/* The rules that span several settings of one section. */
+/* The rules that span several settings. */
 #include <string.h>
 
 #include "config/settings.h"
@@ -103,20 +103,24 @@ void finish_limit(struct loader *loader, struct limit *limit)
 
 void finish_app(struct loader *loader, struct app *app)
 {
-    app->line = loader_line(loader, app->cgi != NULL ? "cgi" : "fastcgi");
+    app->position =
+        (struct position){loader->path, loader_line(loader, app->cgi != NULL ? "cgi" : "fastcgi")};
     if ((app->cgi == NULL) == (app->fastcgi == NULL)) {
         loader_error(loader, loader->section_line,
                      "an [app] needs either cgi = PROGRAM_OR_FOLDER or fastcgi = SOCKET");
         return;
     }
-    if (app->fastcgi == NULL)
+    if (app->fastcgi == NULL) {
+        reject(loader, "scripts", "is for a fastcgi app; cgi names the programs already");
         return;
+    }
+    reject(loader, "interpreter", "is for a cgi app");
     const char *path = endpoint_path(app->fastcgi);
     if (path != NULL)
         app->fastcgi = path_resolve(&loader->config->arena, loader->folder, path);
     const char *problem = endpoint_parse(app->fastcgi, &app->endpoint);
     if (problem != NULL)
-        loader_error(loader, app->line, "fastcgi = %s: %s", app->fastcgi, problem);
+        loader_error(loader, app->position.line, "fastcgi = %s: %s", app->fastcgi, problem);
 }
 
 void finish_plan(struct loader *loader, struct plan *plan)
@@ -129,4 +133,55 @@ void finish_plan(struct loader *loader, struct plan *plan)
     if (string_is(plan->name, PLAN_ANONYMOUS))
         loader_error(loader, loader->section_line,
                      "anonymous is everyone in no plan; give this plan another name");
+}
+
+static bool has_cgi_app(const struct config *config)
+{
+    for (size_t i = 0; i < config->apps.count; i++) {
+        if (config->apps.items[i].cgi != NULL)
+            return true;
+    }
+    return false;
+}
+
+/* A name that no limit has is no error: a preset must load beside any config. */
+static void link_stand_in(struct loader *loader, const struct limit *stand_in, const char *name)
+{
+    struct config *config = loader->config;
+    const struct limit *found = config_limit(config, name);
+    if (found != NULL && found->instead_of.count > 0)
+        loader_error(loader, stand_in->position.line,
+                     "instead_of = %s: that limit has an instead_of too; name one that has none",
+                     name);
+    else if (found != NULL && !stand_in->dry_run)
+        *ARENA_APPEND(&config->arena,
+                      &config->limits.items[found - config->limits.items].stand_ins) = stand_in;
+}
+
+static void place_limit(struct loader *loader, struct limit *limit)
+{
+    const struct config *config = loader->config;
+    loader->path = limit->position.file;
+    if (!limit->has_on_error)
+        limit->on_error = config->store.on_error;
+    if (limit->unit == UNIT_CPU_MS && config->apps.count > 0 && !has_cgi_app(config))
+        loader_error(loader, limit->allowances.items[0].line,
+                     "unit = cpu-ms needs a cgi app; with fastcgi use time-ms");
+    for (size_t i = 0; i < limit->instead_of.count; i++)
+        link_stand_in(loader, limit, limit->instead_of.items[i]);
+}
+
+void finish_config(struct loader *loader)
+{
+    struct config *config = loader->config;
+    loader->path = config->files.items[0];
+    if (config->limits.count + config->apps.count == 0 && loader->error_count == 0)
+        loader_error(loader, 1, "there is no [app] and no [limit]");
+    if (config->server.headers == 0)
+        config->server.headers = HEADERS_IETF | HEADERS_LEGACY;
+    network_set_sort(&config->server.proxies.trusted);
+    network_set_sort(&config->server.exempt);
+    for (size_t i = 0; i < config->limits.count; i++)
+        place_limit(loader, &config->limits.items[i]);
+    config->index = index_build(&config->arena, config->limits.items, config->limits.count);
 }

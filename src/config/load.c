@@ -1,4 +1,4 @@
-/* From a file's lines to a config, with every fault reported. */
+/* From the files' lines to a config, with every fault reported. */
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -76,12 +76,14 @@ static void close_section(struct loader *loader)
     else if (loader->section == SECTION_PLAN)
         finish_plan(loader, loader->target);
     else if (loader->section == SECTION_STORE && loader_line(loader, "path") > 0)
-        loader->config->store.path_line = loader_line(loader, "path");
+        loader->config->store.position =
+            (struct position){loader->path, loader_line(loader, "path")};
 }
 
 /* Returns the struct of a new section that there can be several of, or NULL past their limit. */
-static void *add_named(struct config *config, enum section section, const char *name)
+static void *add_named(struct loader *loader, enum section section, const char *name)
 {
+    struct config *config = loader->config;
     struct arena *arena = &config->arena;
     if (section == SECTION_APP && config->apps.count < APPS_MAX) {
         struct app *app = ARENA_APPEND(arena, &config->apps);
@@ -97,6 +99,7 @@ static void *add_named(struct config *config, enum section section, const char *
         return NULL;
     struct limit *limit = ARENA_APPEND(arena, &config->limits);
     limit->name = name;
+    limit->position = (struct position){loader->path, loader->section_line};
     ARENA_APPEND(arena, &limit->allowances)->plan = NULL;
     return limit;
 }
@@ -114,18 +117,24 @@ static const char *open_section(struct loader *loader, enum section section, con
 
     const char *title = arena_printf(&config->arena, "%s %s", section_names[section], name);
     for (size_t i = 0; i < loader->titles.count; i++) {
-        if (string_is(loader->titles.items[i], title))
-            return "there is such a section already; merge the two, or name this one differently";
+        const struct title *other = &loader->titles.items[i];
+        if (string_is(other->text, title))
+            return arena_printf(&config->arena, "there is such a section already, at %s:%d; %s",
+                                other->position.file, other->position.line,
+                                section < SECTION_APP
+                                    ? "merge the two"
+                                    : "merge the two, or name this one differently");
     }
     if (section < SECTION_APP) {
         loader->target = section == SECTION_SERVER ? (void *)&config->server : &config->store;
     } else {
-        loader->target = add_named(config, section, strchr(title, ' ') + 1);
+        loader->target = add_named(loader, section, strchr(title, ' ') + 1);
         if (loader->target == NULL)
             return "a config can have 256 limits, 256 apps and 64 plans";
         apply_presets(loader, section, loader->target);
     }
-    *ARENA_APPEND(&config->arena, &loader->titles) = title;
+    *ARENA_APPEND(&config->arena, &loader->titles) =
+        (struct title){title, {loader->path, loader->section_line}};
     loader->section = section;
     return NULL;
 }
@@ -220,64 +229,81 @@ static void on_problem(void *context, int line, const char *problem)
     loader_error(loader, line, "%s", problem);
 }
 
-static bool has_cgi_app(const struct config *config)
+static const char *absolute_path(struct arena *arena, const char *path)
 {
-    for (size_t i = 0; i < config->apps.count; i++) {
-        if (config->apps.items[i].cgi != NULL)
-            return true;
-    }
-    return false;
+    char *here = path[0] != '/' ? getcwd(NULL, 0) : NULL;
+    const char *absolute = path_resolve(arena, here != NULL ? here : "/", path);
+    free(here);
+    return absolute;
 }
 
-static void finish_config(struct loader *loader)
+static void report_unreadable(struct loader *loader, const char *path, const char *problem)
+{
+    loader->error_count++;
+    text_printable(&loader->config->errors, path, "");
+    text_printf(&loader->config->errors, ": cannot read the config: %s\n", problem);
+}
+
+static void load_file(struct loader *loader, const char *path)
 {
     struct config *config = loader->config;
-    if (config->limits.count + config->apps.count == 0 && loader->error_count == 0)
-        loader_error(loader, 1, "there is no [app] and no [limit]");
-    if (config->server.headers == 0)
-        config->server.headers = HEADERS_IETF | HEADERS_LEGACY;
-    network_set_sort(&config->server.proxies.trusted);
-    network_set_sort(&config->server.exempt);
-    for (size_t i = 0; i < config->limits.count; i++) {
-        struct limit *limit = &config->limits.items[i];
-        if (!limit->has_on_error)
-            limit->on_error = config->store.on_error;
-        if (limit->unit == UNIT_CPU_MS && config->apps.count > 0 && !has_cgi_app(config))
-            loader_error(loader, limit->allowances.items[0].line,
-                         "unit = cpu-ms needs a cgi app; with fastcgi use time-ms");
+    const char *absolute = absolute_path(&config->arena, path);
+    *ARENA_APPEND(&config->arena, &config->files) = loader->path = path;
+    loader->folder = path_folder(&config->arena, absolute);
+    loader->section = SECTIONS;
+    loader->section_line = 0;
+    const char *problem = NULL;
+    const char *content = sources_read(&config->arena, &config->sources, absolute, &problem);
+    if (content == NULL) {
+        report_unreadable(loader, path, problem);
+        return;
     }
-    config->index = index_build(&config->arena, config->limits.items, config->limits.count);
-    if (loader->error_count > ERRORS_MAX)
-        text_printf(&config->errors, "%s: and %d more errors\n", loader->path,
-                    loader->error_count - ERRORS_MAX);
+    lines_parse(content, &(struct line_handler){on_section, on_setting, on_problem, loader});
+    close_section(loader);
+}
+
+static size_t size_without_ini(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    return dot != NULL && string_is(dot, ".ini") ? (size_t)(dot - name) : strlen(name);
+}
+
+/* The folder of NAME.ini is NAME.d. */
+static void load_folder(struct loader *loader, const char *main_file)
+{
+    struct config *config = loader->config;
+    struct arena *arena = &config->arena;
+    config->folder = arena_printf(arena, "%.*s.d", (int)size_without_ini(main_file), main_file);
+    const char *problem = NULL;
+    const struct strings names =
+        sources_list(arena, &config->sources, absolute_path(arena, config->folder), &problem);
+    if (problem != NULL)
+        report_unreadable(loader, config->folder, problem);
+    for (size_t i = 0; i < names.count; i++) {
+        const char *path = arena_printf(arena, "%s/%s", config->folder, names.items[i]);
+        if (size_without_ini(path) < strlen(path))
+            load_file(loader, path);
+        else
+            *ARENA_APPEND(arena, &config->passed_over) = path;
+    }
 }
 
 struct config *config_load(const char *path, const struct text *bundle)
 {
     struct config *config = alloc_zeroed(1, sizeof *config);
-    char *here = path[0] != '/' ? getcwd(NULL, 0) : NULL;
-    const char *absolute = path_resolve(&config->arena, here != NULL ? here : "/", path);
-    free(here);
-    struct loader loader = {
-        .config = config,
-        .path = path,
-        .folder = path_folder(&config->arena, absolute),
-        .section = SECTIONS,
-    };
+    struct loader loader = {.config = config, .folder = "/"};
     apply_presets(&loader, SECTION_SERVER, &config->server);
     apply_presets(&loader, SECTION_STORE, &config->store);
+    path = arena_string(&config->arena, path);
+    config->store.position = (struct position){path, 1};
 
-    config->store.path_line = 1;
     config->sources.bundle = bundle;
-    const char *problem = NULL;
-    const char *content = sources_read(&config->arena, &config->sources, absolute, &problem);
-    if (content == NULL) {
-        text_printf(&config->errors, "%s: cannot read the config: %s\n", path, problem);
-    } else {
-        lines_parse(content, &(struct line_handler){on_section, on_setting, on_problem, &loader});
-        close_section(&loader);
-        finish_config(&loader);
-    }
+    load_file(&loader, path);
+    load_folder(&loader, path);
     config->sources.bundle = NULL;
+    finish_config(&loader);
+    if (loader.error_count > ERRORS_MAX)
+        text_printf(&config->errors, "%s: and %d more errors\n", path,
+                    loader.error_count - ERRORS_MAX);
     return config;
 }

@@ -8,6 +8,7 @@
 #include "config/template.h"
 #include "config/value.h"
 #include "request/field.h"
+#include "request/glob.h"
 #include "util/file.h"
 
 /* Cuts off a list's next item, which may be in double quotes. NULL at the end. */
@@ -149,6 +150,36 @@ const char *parse_words(const struct input *input, void *field)
     char *rest = input->value;
     for (const char *word; (word = next_item(&rest)) != NULL;)
         *ARENA_APPEND(input->arena, (struct strings *)field) = arena_string(input->arena, word);
+    return NULL;
+}
+
+const char *parse_glob(const struct input *input, void *field)
+{
+    /* A bare name, as in cgit.cgi, is that file in any folder. */
+    const bool is_bare = *input->value != '/' && *input->value != '*';
+    const char *glob = arena_printf(input->arena, "%s%s", is_bare ? "*/" : "", input->value);
+    *(const char **)field = glob;
+    return strlen(glob) <= GLOB_MAX ? NULL : "it is too long";
+}
+
+const char *parse_scripts(const struct input *input, void *field)
+{
+    if (*input->value != '/')
+        return "expected a whole path, such as /srv/wiki or /srv/www/**/*.php";
+    return parse_path(input, ARENA_APPEND(input->arena, (struct strings *)field));
+}
+
+const char *parse_interpreter(const struct input *input, void *field)
+{
+    char *rest = input->value;
+    const char *suffix = next_item(&rest);
+    const char *program = next_item(&rest);
+    if (program != NULL && strcmp(program, "=>") == 0) /* as it stands in lighttpd's cgi.assign */
+        program = next_item(&rest);
+    if (program == NULL || *program != '/' || next_item(&rest) != NULL)
+        return "expected the end of a file's name and a program, as in .pl /usr/bin/perl";
+    *ARENA_APPEND(input->arena, (struct interpreters *)field) =
+        (struct interpreter){suffix + (*suffix == '*'), program};
     return NULL;
 }
 

@@ -35,13 +35,17 @@ const struct setting settings[] = {
 
     {APP(cgi, parse_path)},
     {APP(fastcgi, parse_string)},
+    {APP(scripts, parse_scripts), .repeats = true},
+    {APP(interpreter, parse_interpreter), .repeats = true},
     {APP(match, parse_pattern), .repeats = true},
     {APP(env, parse_env), .repeats = true, .secret = true},
-    {APP(timeout, parse_duration), .preset = "60s", RANGE(1, 3 * WEEK)},
+    {APP(timeout, parse_duration), .preset = "5min", RANGE(1, 3 * WEEK)},
     {APP(max_time, parse_duration), .preset = "1h", RANGE(1, 3 * WEEK)},
 
+    {LIMIT("program", parse_glob, program)},
     {LIMIT("match", parse_pattern, match), .repeats = true},
     {LIMIT("except", parse_pattern, except), .repeats = true},
+    {LIMIT("instead_of", parse_words, instead_of), .repeats = true},
     {LIMIT("per", parse_per, per), .repeats = true},
     {LIMIT("rate", parse_rate, allowances), .by_plan = true},
     {LIMIT("burst", parse_burst, allowances), .by_plan = true, RANGE(1, RATE_AMOUNT_MAX)},
@@ -59,6 +63,7 @@ const struct setting settings[] = {
     {LIMIT("dry_run", parse_switch, dry_run), .preset = "no"},
     {LIMIT("on_error", parse_on_error, on_error)},
 
+    {PLAN(program, parse_glob)},
     {PLAN(addresses, parse_networks), .repeats = true},
     {PLAN(users, parse_words), .repeats = true},
     {PLAN(cookie, parse_duration), RANGE(SECOND, 400 * DAY)},

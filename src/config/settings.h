@@ -39,15 +39,21 @@ extern const struct setting settings[];
 
 struct loader {
     struct config *config;
-    const char *path; /* as the user gave it */
-    const char *folder;
+    const char *path;     /* of the file in hand, as the user would write it */
+    const char *folder;   /* that it is in */
     enum section section; /* SECTIONS before the first and inside a bad one */
     void *target;         /* the section's struct */
     int section_line;
     bool section_has_lines;
     bool section_has_errors;
     int setting_lines[SETTINGS_MAX]; /* where the section gave each setting */
-    struct strings titles;
+    struct {
+        struct title {
+            const char *text;
+            struct position position;
+        } * items;
+        size_t count;
+    } titles;
     int error_count;
 };
 
@@ -60,3 +66,5 @@ int loader_line(const struct loader *loader, const char *setting);
 void finish_limit(struct loader *loader, struct limit *limit);
 void finish_app(struct loader *loader, struct app *app);
 void finish_plan(struct loader *loader, struct plan *plan);
+/* The same for the sections of all files together. */
+void finish_config(struct loader *loader);

@@ -1,6 +1,8 @@
 #include "config/sources.h"
 
+#include <dirent.h>
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -71,6 +73,54 @@ const char *sources_read(struct arena *arena, struct sources *sources, const cha
                                              : read_disk(arena, path, problem);
     *ARENA_APPEND(arena, sources) = source;
     return source.content;
+}
+
+static int is_visible(const struct dirent *entry)
+{
+    return entry->d_name[0] != '.';
+}
+
+/* Each name ends in a slash, which no name can hold. */
+static const char *list_disk(struct arena *arena, const char *folder, const char **problem)
+{
+    struct dirent **entries = NULL;
+    const int count = scandir(folder, &entries, is_visible, alphasort);
+    if (count < 0 && errno != ENOENT && errno != ENOTDIR)
+        *problem = strerror(errno);
+    struct text names = {0};
+    for (int i = 0; i < count; i++) {
+        text_printf(&names, "%s/", entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+    return text_keep(&names, arena);
+}
+
+struct strings sources_list(struct arena *arena, struct sources *sources, const char *folder,
+                            const char **problem)
+{
+    struct source source = {.path = folder, .stamp = stamp_of(folder)};
+    const char *lacking = NULL;
+    source.content = sources->bundle != NULL ? read_bundle(arena, sources->bundle, folder, &lacking)
+                                             : list_disk(arena, folder, problem);
+    if (source.content == NULL)
+        source.content = "";
+    *ARENA_APPEND(arena, sources) = source;
+
+    struct strings names = {0};
+    for (char *rest = arena_string(arena, source.content); rest != NULL && *rest != '\0';)
+        *ARENA_APPEND(arena, &names) = strsep(&rest, "/");
+    return names;
+}
+
+bool sources_include(const struct sources *sources, const char *path)
+{
+    const uint64_t identity = file_identity(path);
+    for (size_t i = 0; i < sources->count; i++) {
+        if (file_identity(sources->items[i].path) == identity)
+            return true;
+    }
+    return false;
 }
 
 void sources_bundle(const struct sources *sources, struct text *bundle)

@@ -19,6 +19,10 @@ struct sources {
 /* Returns the file's text with plain line ends, or NULL and what is wrong in `problem`. */
 const char *sources_read(struct arena *arena, struct sources *sources, const char *path,
                          const char **problem);
+/* The names in a folder, in order, but for hidden ones. A missing folder is an empty one. */
+struct strings sources_list(struct arena *arena, struct sources *sources, const char *folder,
+                            const char **problem);
+bool sources_include(const struct sources *sources, const char *path);
 /* Each path and its content, with a NUL after each. */
 void sources_bundle(const struct sources *sources, struct text *bundle);
 

@@ -1,11 +1,13 @@
 /* One request and its response, whether they travel by FastCGI or by plain CGI. */
 #pragma once
 
+#include "app/app.h"
 #include "limiter/limiter.h"
 
 struct exchange {
     const struct exchange_steps *steps;
     const char *const *params;
+    int server_fd; /* for `listen`, or -1 */
     bool is_authorizer;
     bool server_redirects;           /* the server itself follows "Location: /path" */
     const char *self;                /* in plain CGI mode, the path of this program */
@@ -21,7 +23,10 @@ struct exchange_steps {
     ssize_t (*read)(void *exchange, char *buffer, size_t size);
     bool (*write)(void *exchange, const char *bytes, size_t size);
     bool (*flush)(void *exchange);
+    /* Ends a whole response before the request is over. The log is then the process's own. */
+    void (*end)(void *exchange);
     void (*stop_reading)(void *exchange);
+    enum server_news (*listen)(void *exchange);
     /* Bounds each later read and write. */
     void (*set_patience)(void *exchange, int64_t patience);
     /* Whether the server is known to have given up on the request. */

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "app/app.h"
 #include "gateway/page.h"
 #include "gateway/quota.h"
 #include "limiter/cookie.h"
@@ -63,14 +62,23 @@ static void add_private_cache_control(struct text *head, struct arena *arena,
     response_remove_header(response, "Cache-Control");
 }
 
-static void write_head(struct text *head, const struct passage *passage, struct response *response)
+/* With no status a server can also answer a conditional or a range request by itself. */
+static void write_status(struct text *head, const struct passage *passage,
+                         const struct response *response)
 {
     const char *location = response_header(response, "Location");
-    const bool is_local = !response->status_given && location != NULL && location[0] == '/';
-    /* With no status a server can also answer a conditional or a range request by itself. */
-    if (response->status_given || (location && !(is_local && passage->exchange->server_redirects)))
+    const bool server_redirects = passage->exchange->server_redirects;
+    /* mod_cgi redirects even for "Status: 200", and mod_proxy_fcgi never does. */
+    if (location != NULL && response->status == 200 && !server_redirects &&
+        request_server(passage->request) == SERVER_APACHE)
+        status_add(head, 302, "Found");
+    else if (response->status_given || (location != NULL && !server_redirects))
         status_add(head, response->status, response->reason);
+}
 
+static void write_head(struct text *head, const struct passage *passage, struct response *response)
+{
+    write_status(head, passage, response);
     bool is_first = false;
     const struct strings cookies =
         cookies_to_set(passage->decision, passage->request, response, &is_first);
@@ -130,26 +138,36 @@ static void on_stop_reading(void *context)
     exchange->steps->stop_reading(exchange);
 }
 
-static struct app_result run(struct passage *passage)
+static void on_end(void *context)
 {
+    struct exchange *exchange = ((struct passage *)context)->exchange;
+    exchange->steps->end(exchange);
+}
+
+static enum server_news on_listen(void *context)
+{
+    struct exchange *exchange = ((struct passage *)context)->exchange;
+    return exchange->steps->listen(exchange);
+}
+
+static struct app_result run(struct passage *passage, const struct route *route)
+{
+    struct exchange *exchange = passage->exchange;
     struct request *request = passage->request;
     const struct client *client = &passage->decision->client;
     const char *variables[] = {arena_printf(request->arena, "RATELIMIT_PLAN=%s", client->plan),
                                arena_printf(request->arena, "RATELIMIT_CLIENT=%s", client->label)};
     const struct app_call call = {
-        .app = app_for(passage->decision->limiter->config, request),
+        .route = route,
         .request = request,
         .extra_env = {variables, COUNT_OF(variables)},
-        .self = passage->exchange->self,
-        .told_to_stop = passage->exchange->told_to_stop,
-        .sink = {on_head, on_body, on_flush, on_stop_reading, passage},
+        .is_plain_cgi = exchange->self != NULL,
+        .told_to_stop = exchange->told_to_stop,
+        .sink = {on_head, on_body, on_flush, on_end, on_stop_reading, on_listen,
+                 exchange->server_fd, passage},
     };
-    if (call.app == NULL) {
-        log_line("answered 404: no [app] in the config matches the request");
-        return (struct app_result){.failure = 404, .cpu_ms = -1};
-    }
-    passage->exchange->steps->set_patience(passage->exchange,
-                                           max64(call.app->timeout, CLIENT_PATIENCE));
+    if (route->failure == 0)
+        exchange->steps->set_patience(exchange, max64(route->app->timeout, CLIENT_PATIENCE));
     return app_run(&call);
 }
 
@@ -164,11 +182,12 @@ static void warn_of_unmeasured_cpu(const struct decision *decision)
     }
 }
 
-int forward(struct exchange *exchange, struct request *request, struct decision *decision)
+int forward(struct exchange *exchange, struct request *request, const struct route *route,
+            struct decision *decision)
 {
     struct passage passage = {.exchange = exchange, .request = request, .decision = decision};
     passage.usage = (struct usage){.response = &passage.response, .reported = -1};
-    const struct app_result result = run(&passage);
+    const struct app_result result = run(&passage, route);
     limiter_leave(decision);
 
     if (!result.head_sent)
@@ -180,6 +199,6 @@ int forward(struct exchange *exchange, struct request *request, struct decision 
     passage.usage.time_ms = result.time_ms;
     passage.usage.bytes = result.bytes;
     limiter_settle(decision, &passage.usage);
-    exchange->cut_short = result.head_sent && result.failure != 0;
+    exchange->cut_short = result.cut_short;
     return result.head_sent ? 0 : result.failure;
 }

@@ -4,4 +4,5 @@
 #include "gateway/exchange.h"
 
 /* Returns 0, or the status of an error that is still to be answered. */
-int forward(struct exchange *exchange, struct request *request, struct decision *decision);
+int forward(struct exchange *exchange, struct request *request, const struct route *route,
+            struct decision *decision);

@@ -1,4 +1,5 @@
 /* The one way through for a request: params, decision, then a page of ours or the app. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "gateway/authorize.h"
@@ -19,6 +20,7 @@ static void drain(struct exchange *exchange, struct request *request)
         return;
     char buffer[16 * 1024];
     request->body.source = (struct body_source){exchange->steps->read, exchange};
+    request->body.most = 0;
     const int64_t deadline = clock_boot() + DRAIN_TIME;
     while (request_read(request, buffer, sizeof buffer) > 0 && clock_boot() < deadline) {
     }
@@ -38,11 +40,26 @@ static void send_page(struct exchange *exchange, struct request *request, struct
     send_text(exchange, request, &answer);
 }
 
+/* mod_proxy_fcgi ignores Apache's LimitRequestBody, and mod_fcgid only drops what is over it. */
+static bool keeps_body_limit(struct request *request)
+{
+    const char *limit = request_param(request, "FCGILIMIT_MAX_BODY");
+    request->body.most = limit != NULL ? strtoll(limit, NULL, 10) : 0;
+    return !request_is_too_large(request) &&
+           (request_param(request, "FCGILIMIT_HAD_BODY") == NULL || request_has_body(request));
+}
+
 static void respond(const struct limiter *limiter, struct exchange *exchange,
                     struct request *request)
 {
     struct decision decision;
     request->body.source = (struct body_source){exchange->steps->read, exchange};
+    if (!keeps_body_limit(request)) {
+        send_page(exchange, request, page_of_error(413, NULL, request));
+        return;
+    }
+    const struct route route = route_find(limiter->config, request, exchange->self);
+    request->program = route.script;
     limiter_decide(limiter, request, 0, &decision);
     limiter_admit(&decision);
     limiter_record(&decision);
@@ -52,7 +69,7 @@ static void respond(const struct limiter *limiter, struct exchange *exchange,
         limiter_leave(&decision);
         exchange->cut_short = true;
     } else {
-        const int failure = forward(exchange, request, &decision);
+        const int failure = forward(exchange, request, &route, &decision);
         if (failure != 0)
             send_page(exchange, request, page_of_error(failure, &decision, request));
     }
@@ -63,6 +80,7 @@ static void authorize(const struct limiter *limiter, struct exchange *exchange,
 {
     struct decision decision;
     struct text logged = {0};
+    request->program = "";
     log_copy_to(&logged);
     authorize_decide(limiter, request, &decision);
     log_copy_to(NULL);
@@ -90,6 +108,11 @@ static struct page report_page(const struct limiter *limiter, const struct reque
         struct page page = page_of_error(405, NULL, request);
         header_add(&page.headers, "Allow", "GET, HEAD");
         return page;
+    }
+    /* Under lighttpd, a later block of the site's can take away the password that a snippet set. */
+    if (request_param(request, "FCGILIMIT_NEEDS_LOGIN") && !request_param(request, "AUTH_TYPE")) {
+        log_line("answered 403: the web server asked for no password for the status pages");
+        return page_of_error(403, NULL, request);
     }
     struct page page = {.status = 200};
     if (mode == MODE_METRICS) {

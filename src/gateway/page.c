@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "app/head.h"
 #include "config/describe.h"
 #include "config/template.h"
 #include "gateway/quota.h"
@@ -25,6 +24,32 @@ struct problem {
     const char *docs_url;           /* or NULL */
 };
 
+static const char *status_reason(int status)
+{
+    static const struct {
+        int status;
+        const char *reason;
+    } reasons[] = {
+        {200, "OK"},
+        {400, "Bad Request"},
+        {403, "Forbidden"},
+        {404, "Not Found"},
+        {405, "Method Not Allowed"},
+        {413, "Content Too Large"},
+        {429, "Too Many Requests"},
+        {431, "Request Header Fields Too Large"},
+        {500, "Internal Server Error"},
+        {502, "Bad Gateway"},
+        {503, "Service Unavailable"},
+        {504, "Gateway Timeout"},
+    };
+    for (size_t i = 0; i < COUNT_OF(reasons); i++) {
+        if (reasons[i].status == status)
+            return reasons[i].reason;
+    }
+    return "";
+}
+
 void header_add(struct text *head, const char *name, const char *value)
 {
     text_put(head, name);
@@ -37,8 +62,9 @@ void status_add(struct text *head, int status, const char *reason)
 {
     text_put(head, "Status: ");
     text_number(head, status);
-    text_put(head, " ");
-    text_put(head, *reason != '\0' ? reason : "Unknown");
+    if (*reason != '\0')
+        text_put(head, " ");
+    text_put(head, reason);
     text_put(head, "\r\n");
 }
 
@@ -275,7 +301,7 @@ static bool may_reload(const struct decision *decision, const struct request *re
 
 /* Returns whether the page is to reload itself. */
 static bool offer_cookies(struct page *page, const struct decision *decision,
-                          const struct request *request)
+                          struct request *request)
 {
     bool is_first = false;
     const struct strings cookies = cookies_to_set(decision, request, NULL, &is_first);
@@ -288,7 +314,7 @@ static bool offer_cookies(struct page *page, const struct decision *decision,
     return reloads;
 }
 
-struct page page_of_refusal(const struct decision *decision, const struct request *request)
+struct page page_of_refusal(const struct decision *decision, struct request *request)
 {
     struct page page = {0};
     const struct problem problem = problem_of(decision);
@@ -308,7 +334,8 @@ struct page page_of_error(int status, const struct decision *decision,
         .status = status,
         .type = "about:blank",
         .title = status_reason(status),
-        .detail = "The request could not be served. The server's error log says why.",
+        .detail = status == 413 ? "The request's body is larger than this site accepts."
+                                : "The request could not be served. The server's error log says why.",
     };
     if (decision != NULL)
         quota_headers(&page.headers, decision, NULL);

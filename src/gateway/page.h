@@ -12,7 +12,7 @@ struct page {
 };
 
 /* `decision` is a refusal or a ban. */
-struct page page_of_refusal(const struct decision *decision, const struct request *request);
+struct page page_of_refusal(const struct decision *decision, struct request *request);
 /* `decision` may be NULL. */
 struct page page_of_error(int status, const struct decision *decision,
                           const struct request *request);

@@ -1,9 +1,11 @@
 #include "gateway/plain.h"
 
+#include <errno.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sysexits.h>
 #include <unistd.h>
 
@@ -50,6 +52,20 @@ static bool flush_out(void *context)
 {
     (void)context;
     return fflush(stdout) == 0;
+}
+
+/* Descriptor 1 stays taken, so that no file that is opened later gets what is meant for it. */
+static void end_output(void *context)
+{
+    (void)context;
+    if (freopen("/dev/null", "w", stdout) == NULL)
+        log_line("cannot close the output: %s", strerror(errno));
+}
+
+static enum server_news hear_nothing(void *context)
+{
+    (void)context;
+    return SERVER_SILENT;
 }
 
 static void stop_reading(void *context)
@@ -113,7 +129,8 @@ static int handle(struct exchange *exchange)
 int plain_run(void)
 {
     static const struct exchange_steps steps = {read_body,    write_out,    flush_out,
-                                                stop_reading, set_patience, is_abandoned};
+                                                end_output,   stop_reading, hear_nothing,
+                                                set_patience, is_abandoned};
     process_prepare();
     const struct request request = {.params = (const char *const *)environ};
     if (request_param(&request, "REQUEST_METHOD") == NULL) {
@@ -123,6 +140,7 @@ int plain_run(void)
     struct plain plain = {
         .exchange = {.steps = &steps,
                      .params = request.params,
+                     .server_fd = -1,
                      .server_redirects = true,
                      .self = "/proc/self/exe",
                      .told_to_stop = &told_to_stop},

@@ -29,88 +29,138 @@ static bool pairs_fit(const uint8_t *at, const uint8_t *end)
     return true;
 }
 
-static bool same_request(const uint8_t *record, const uint8_t *begin)
+static size_t record_size(const struct record_head *head)
 {
-    return memcmp(record + 2, begin + 2, 2) == 0;
+    return FCGI_HEADER_LEN + head->content + head->padding;
 }
 
-static enum preamble check_params(uint8_t *bytes, size_t size)
+static bool is_begin(const struct record_head *head)
+{
+    return head->type == FCGI_BEGIN_REQUEST && head->request != FCGI_NULL_REQUEST_ID &&
+           head->content == sizeof(FCGI_BeginRequestBody) && head->padding == 0;
+}
+
+static enum preamble end_unserved(const uint8_t *begin, size_t size, uint8_t protocol_status,
+                                  struct aside *aside)
+{
+    const FCGI_BeginRequestRecord *record = (const FCGI_BeginRequestRecord *)begin;
+    const FCGI_EndRequestBody end = {.protocolStatus = protocol_status};
+    records_write_for(&aside->answer, record->header.requestIdB1 << 8 | record->header.requestIdB0,
+                      FCGI_END_REQUEST, (const char *)&end, sizeof end);
+    aside->size = size;
+    aside->closes = (record->body.flags & FCGI_KEEP_CONN) == 0;
+    return PREAMBLE_NO_REQUEST;
+}
+
+static enum preamble refuse_as_too_large(const uint8_t *begin, int request, struct aside *aside)
+{
+    static const char page[] = "Status: 431 Request Header Fields Too Large\r\n"
+                               "Content-Type: text/plain\r\n\r\nThe headers are over 128 KiB.\n";
+    static const char note[] = "fcgilimit: answered 431: the params are over 128 KiB\n";
+    records_write_for(&aside->answer, request, FCGI_STDERR, note, sizeof note - 1);
+    records_write_for(&aside->answer, request, FCGI_STDOUT, page, sizeof page - 1);
+    records_write_for(&aside->answer, request, FCGI_STDOUT, "", 0);
+    end_unserved(begin, 0, FCGI_REQUEST_COMPLETE, aside);
+    return PREAMBLE_TOO_LARGE;
+}
+
+static bool is_empty_body(const uint8_t *bytes, size_t size, int request)
+{
+    struct record_head head;
+    return size == FCGI_HEADER_LEN && record_head_read(bytes, &head) && head.type == FCGI_STDIN &&
+           head.content == 0 && head.request == request;
+}
+
+/* libfcgi refuses a second BEGIN and skips its records, but loses its way after an empty one. */
+static bool can_be_skipped(const struct record_head *head)
+{
+    if (head->type == FCGI_BEGIN_REQUEST)
+        return is_begin(head);
+    return head->request != FCGI_NULL_REQUEST_ID && head->content > 0;
+}
+
+static enum preamble check_params(uint8_t *bytes, size_t size, int request, struct aside *aside)
 {
     uint8_t *joined = bytes + BEGIN_SIZE;
     struct record_head head;
     for (size_t at = BEGIN_SIZE; at + FCGI_HEADER_LEN <= size;) {
-        if (!record_head_read(bytes + at, &head) || head.type != FCGI_PARAMS ||
-            !same_request(bytes + at, bytes))
+        if (!record_head_read(bytes + at, &head))
             return PREAMBLE_BROKEN;
         const size_t content = at + FCGI_HEADER_LEN;
-        at = content + head.content + head.padding;
+        at += record_size(&head);
         if (at > PARAMS_SIZE_MAX)
-            return PREAMBLE_TOO_LARGE;
+            return refuse_as_too_large(bytes, request, aside);
         if (at > size)
             break;
+        if (head.request != request && can_be_skipped(&head))
+            continue;
+        if (head.request == request && head.type == FCGI_ABORT_REQUEST)
+            return end_unserved(bytes, at, FCGI_REQUEST_COMPLETE, aside);
+        if (head.request != request || head.type != FCGI_PARAMS)
+            return PREAMBLE_BROKEN;
         joined = (uint8_t *)memmove(joined, bytes + content, head.content) + head.content;
         if (head.content > 0)
             continue;
         /* libfcgi would take padding here for the start of the body. */
         if (head.padding != 0 || !pairs_fit(bytes + BEGIN_SIZE, joined))
             return PREAMBLE_BROKEN;
-        const bool no_body = at + FCGI_HEADER_LEN <= size && record_head_read(bytes + at, &head) &&
-                             head.type == FCGI_STDIN && head.content == 0 &&
-                             same_request(bytes + at, bytes);
-        return no_body ? PREAMBLE_WHOLE_NO_BODY : PREAMBLE_WHOLE;
+        return is_empty_body(bytes + at, size - at, request) ? PREAMBLE_WHOLE_NO_BODY
+                                                             : PREAMBLE_WHOLE;
     }
-    return size >= PARAMS_SIZE_MAX ? PREAMBLE_TOO_LARGE : PREAMBLE_PARTIAL;
+    return size >= PARAMS_SIZE_MAX ? refuse_as_too_large(bytes, request, aside) : PREAMBLE_PARTIAL;
 }
 
-enum preamble preamble_check(uint8_t *bytes, size_t size)
+/* The number of requests at once is the config's business, so only one of the three is told. */
+static void answer_management(const struct record_head *head, const uint8_t *content,
+                              struct text *answer)
+{
+    if (head->type != FCGI_GET_VALUES) {
+        const FCGI_UnknownTypeBody body = {.type = (uint8_t)head->type};
+        records_write_for(answer, 0, FCGI_UNKNOWN_TYPE, (const char *)&body, sizeof body);
+        return;
+    }
+    struct text values = {0};
+    if (memmem(content, head->content, FCGI_MPXS_CONNS, strlen(FCGI_MPXS_CONNS)) != NULL)
+        records_add_param(&values, FCGI_MPXS_CONNS "=0");
+    records_write_for(answer, 0, FCGI_GET_VALUES_RESULT, text_string(&values), values.size);
+    text_free(&values);
+}
+
+enum preamble preamble_check(uint8_t *bytes, size_t size, struct aside *aside)
 {
     struct record_head head;
     if (size < FCGI_HEADER_LEN)
         return PREAMBLE_PARTIAL;
     if (!record_head_read(bytes, &head))
         return PREAMBLE_BROKEN;
-    if (bytes[2] == 0 && bytes[3] == 0) {
-        if (head.type != FCGI_GET_VALUES)
-            return PREAMBLE_BROKEN;
-        return size >= FCGI_HEADER_LEN + head.content + head.padding ? PREAMBLE_QUESTION
-                                                                     : PREAMBLE_PARTIAL;
+    if (size < record_size(&head))
+        return PREAMBLE_PARTIAL;
+    if (head.request == FCGI_NULL_REQUEST_ID || head.type != FCGI_BEGIN_REQUEST) {
+        /* The records of a request that is over are ignored, as the specification asks. */
+        if (head.request == FCGI_NULL_REQUEST_ID)
+            answer_management(&head, bytes + FCGI_HEADER_LEN, &aside->answer);
+        aside->size = record_size(&head);
+        return PREAMBLE_NO_REQUEST;
     }
-    if (head.type != FCGI_BEGIN_REQUEST || head.content != sizeof(FCGI_BeginRequestBody) ||
-        head.padding != 0)
+    if (!is_begin(&head))
         return PREAMBLE_BROKEN;
-    /* For a role that it does not know, libfcgi would close the connection behind our back. */
-    if (size >= BEGIN_SIZE &&
-        (bytes[8] != 0 || (bytes[9] != FCGI_RESPONDER && bytes[9] != FCGI_AUTHORIZER)))
-        return PREAMBLE_BROKEN;
-    return check_params(bytes, size);
+    const int role = bytes[FCGI_HEADER_LEN] << 8 | bytes[FCGI_HEADER_LEN + 1];
+    if (role != FCGI_RESPONDER && role != FCGI_AUTHORIZER)
+        return end_unserved(bytes, BEGIN_SIZE, FCGI_UNKNOWN_ROLE, aside);
+    return check_params(bytes, size, head.request, aside);
 }
 
-static void answer_question(int fd, uint8_t *bytes)
+/* Returns whether the connection stays open. */
+static bool settle_aside(int fd, struct aside *aside, uint8_t room[PARAMS_SIZE_MAX])
 {
-    static const char answer[] = "\1\12\0\0\0\22\0\0\17\1" FCGI_MPXS_CONNS "0";
-    struct record_head head;
-    record_head_read(bytes, &head);
-    recv(fd, bytes, FCGI_HEADER_LEN + head.content + head.padding, MSG_DONTWAIT);
-    send(fd, answer, sizeof answer - 1, MSG_DONTWAIT | MSG_NOSIGNAL);
-}
-
-static void answer_too_large(int fd, uint8_t *bytes)
-{
-    static const char page[] = "Status: 431 Request Header Fields Too Large\r\n"
-                               "Content-Type: text/plain\r\n\r\nThe headers are over 128 KiB.\n";
-    static const char note[] = "fcgilimit: answered 431: the params are over 128 KiB\n";
-    static const char end[sizeof(FCGI_EndRequestBody)];
-    struct text out = {0};
-    records_write(&out, FCGI_STDERR, note, sizeof note - 1);
-    records_write(&out, FCGI_STDOUT, page, sizeof page - 1);
-    records_write(&out, FCGI_STDOUT, "", 0);
-    records_write(&out, FCGI_END_REQUEST, end, sizeof end);
-    struct record_head head;
-    for (size_t at = 0; at < out.size && record_head_read((uint8_t *)out.bytes + at, &head);
-         at += FCGI_HEADER_LEN + head.content)
-        memcpy(out.bytes + at + 2, bytes + 2, 2); /* the request's id */
-    send(fd, out.bytes, out.size, MSG_DONTWAIT | MSG_NOSIGNAL);
-    text_free(&out);
+    /* Over TCP, to close with bytes unread would reset the connection and lose the answer. */
+    if (aside->size > 0)
+        recv(fd, room, aside->closes ? PARAMS_SIZE_MAX : aside->size, MSG_DONTWAIT);
+    const size_t size = aside->answer.size;
+    const bool sent = size == 0 || send(fd, aside->answer.bytes, size,
+                                        MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)size;
+    text_free(&aside->answer);
+    return sent && !aside->closes;
 }
 
 enum preamble preamble_peek(int fd)
@@ -120,14 +170,13 @@ enum preamble preamble_peek(int fd)
         const ssize_t size = recv(fd, bytes, room, MSG_PEEK | MSG_DONTWAIT);
         if (size <= 0)
             return size < 0 && errno == EAGAIN ? PREAMBLE_NONE : PREAMBLE_BROKEN;
-        const enum preamble found = preamble_check(bytes, (size_t)size);
-        if (found == PREAMBLE_TOO_LARGE)
-            answer_too_large(fd, bytes);
-        if (found == PREAMBLE_QUESTION)
-            answer_question(fd, bytes);
-        else if (found == PREAMBLE_PARTIAL && (size_t)size == room && room < sizeof bytes)
+        struct aside aside = {0};
+        const enum preamble found = preamble_check(bytes, (size_t)size, &aside);
+        if (!settle_aside(fd, &aside, bytes))
+            return PREAMBLE_BROKEN;
+        if (found == PREAMBLE_PARTIAL && (size_t)size == room && room < sizeof bytes)
             room = sizeof bytes;
-        else
+        else if (found != PREAMBLE_NO_REQUEST)
             return found;
     }
 }

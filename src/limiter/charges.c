@@ -58,12 +58,37 @@ void charges_add(struct decision *decision, struct request *request, const struc
     *ARENA_APPEND(decision->arena, &decision->charges) = charge;
 }
 
+/* Taking another limit's place may help a client, so no doubt is allowed. */
+static bool surely_applies(const struct limit *limit, struct request *request)
+{
+    for (size_t i = 0; i < request->path_count; i++) {
+        const char *path = request->paths[i];
+        if ((limit->match.count > 0 &&
+             !patterns_match(&limit->match, request, path, DOUBT_FAILS)) ||
+            patterns_match(&limit->except, request, path, DOUBT_MATCHES))
+            return false;
+    }
+    return true;
+}
+
+static bool has_stand_in(const struct limit *limit, struct request *request)
+{
+    for (size_t i = 0; i < limit->stand_ins.count; i++) {
+        const struct limit *stand_in = limit->stand_ins.items[i];
+        if (request_runs(request, stand_in->program) && surely_applies(stand_in, request))
+            return true;
+    }
+    return false;
+}
+
 void charges_find(struct decision *decision, struct request *request)
 {
     const struct config *config = decision->limiter->config;
     struct limit_set candidates = index_candidates(&config->index, request);
     for (int number; (number = limit_set_take(&candidates)) >= 0;) {
         const struct limit *limit = &config->limits.items[number];
+        if (!request_runs(request, limit->program) || has_stand_in(limit, request))
+            continue;
         /* Under either path, so that neither a rewrite nor a respelling escapes it. */
         int64_t cost = NO_COST;
         for (size_t i = 0; i < request->path_count; i++)

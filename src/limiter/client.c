@@ -15,16 +15,18 @@ static bool lists_user(const struct plan *plan, const char *user)
     return false;
 }
 
-static bool is_in_plan(const struct limiter *limiter, const struct request *request,
+static bool is_in_plan(const struct limiter *limiter, struct request *request,
                        const struct client *client, const struct plan *plan)
 {
+    if (request != NULL && !request_runs(request, plan->program))
+        return false;
     return (client->origin.known &&
             network_set_contains(&plan->addresses, client->origin.candidates.items)) ||
            lists_user(plan, client->user) ||
            (request != NULL && cookie_time_left(limiter, request, client, plan) > 0);
 }
 
-static void choose_plan(const struct limiter *limiter, const struct request *request,
+static void choose_plan(const struct limiter *limiter, struct request *request,
                         struct client *client)
 {
     const struct config *config = limiter->config;
@@ -40,8 +42,8 @@ static void choose_plan(const struct limiter *limiter, const struct request *req
 }
 
 /* Fills in what follows from the origin, the key and the user. */
-static void complete(const struct limiter *limiter, const struct request *request,
-                     struct arena *arena, struct client *client)
+static void complete(const struct limiter *limiter, struct request *request, struct arena *arena,
+                     struct client *client)
 {
     const struct server_settings *server = &limiter->config->server;
     if (client->origin.known) {
@@ -72,7 +74,10 @@ static bool find_key(const struct limiter *limiter, struct arena *arena, const c
 
 static const char *bearer_token(const struct request *request)
 {
-    const char *header = request_param(request, "HTTP_AUTHORIZATION");
+    /* Apache keeps the header from scripts, so the snippets copy it to where only we see it. */
+    const char *header = request_param(request, "FCGILIMIT_AUTHORIZATION");
+    if (header == NULL)
+        header = request_param(request, "HTTP_AUTHORIZATION");
     const char *token = header != NULL ? string_after(header, "Bearer ") : NULL;
     return token != NULL ? token + strspn(token, " ") : NULL;
 }

@@ -69,7 +69,7 @@ static bool is_html(const struct response *response)
                             string_after(type, "application/xhtml+xml") != NULL);
 }
 
-struct strings cookies_to_set(const struct decision *decision, const struct request *request,
+struct strings cookies_to_set(const struct decision *decision, struct request *request,
                               const struct response *response, bool *is_first)
 {
     const struct config *config = decision->limiter->config;
@@ -77,7 +77,7 @@ struct strings cookies_to_set(const struct decision *decision, const struct requ
     struct strings cookies = {0};
     for (size_t i = 0; i < config->plans.count; i++) {
         const struct plan *plan = &config->plans.items[i];
-        if (!can_have(client, plan))
+        if (!can_have(client, plan) || !request_runs(request, plan->program))
             continue;
         bool due = false;
         if (is_granted(plan)) {

@@ -14,5 +14,5 @@ int64_t cookie_time_left(const struct limiter *limiter, const struct request *re
  * The values of the Set-Cookie headers for an answer. `response` is the app's, or NULL for a
  * refusal. `*is_first` says that the browser had no such cookie before.
  */
-struct strings cookies_to_set(const struct decision *decision, const struct request *request,
+struct strings cookies_to_set(const struct decision *decision, struct request *request,
                               const struct response *response, bool *is_first);

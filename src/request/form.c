@@ -51,8 +51,9 @@ static bool read_whole_body(struct request *request)
 static bool claims_odd_boundaries(const struct request *request)
 {
     const char *agent = request_first_param(request, "HTTP_USER_AGENT");
-    return agent != NULL && (strcasestr(agent, "DreamPassport") != NULL ||
-                             (strcasestr(agent, "MSIE") != NULL && strcasestr(agent, "Mac") != NULL));
+    return agent != NULL &&
+           (strcasestr(agent, "DreamPassport") != NULL ||
+            (strcasestr(agent, "MSIE") != NULL && strcasestr(agent, "Mac") != NULL));
 }
 
 static bool add_parts(struct request *request, struct fields *fields)

@@ -1,9 +1,11 @@
 #include "request/request.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "request/glob.h"
 #include "util/file.h"
 #include "util/number.h"
 #include "util/text.h"
@@ -93,6 +95,29 @@ const char *request_host(const struct request *request)
     return arena_copy(request->arena, host, size);
 }
 
+enum web_server request_server(const struct request *request)
+{
+    const char *software = param_or(request, "SERVER_SOFTWARE", "");
+    if (string_after(software, "Apache") || request_param(request, "CONTEXT_DOCUMENT_ROOT"))
+        return SERVER_APACHE;
+    if (string_after(software, "nginx") || string_after(software, "Angie") ||
+        string_after(software, "Tengine"))
+        return SERVER_NGINX;
+    return string_after(software, "lighttpd") ? SERVER_LIGHTTPD : SERVER_OTHER;
+}
+
+bool request_runs(struct request *request, const char *glob)
+{
+    if (glob == NULL || request->program == NULL || glob_matches(glob, request->program))
+        return true;
+    if (request->linked_program == NULL) {
+        char target[PATH_MAX];
+        const bool found = realpath(request->program, target) != NULL;
+        request->linked_program = found ? arena_string(request->arena, target) : "";
+    }
+    return glob_matches(glob, request->linked_program);
+}
+
 long long request_content_length(const struct request *request)
 {
     const char *length = request_param(request, "CONTENT_LENGTH");
@@ -144,14 +169,28 @@ void request_init(struct request *request, struct arena *arena, const char *cons
     request->query = param_or(request, "QUERY_STRING", request->query);
 }
 
+static bool is_past_limit(const struct body *body, long long size)
+{
+    return body->most > 0 && size > body->most;
+}
+
+bool request_is_too_large(const struct request *request)
+{
+    const struct body *body = &request->body;
+    return body->most > 0 && is_past_limit(body, max64(body->taken, request_content_length(request)));
+}
+
 static ssize_t read_source(struct body *body, char *buffer, size_t size)
 {
+    if (is_past_limit(body, body->taken))
+        return -1;
     if (body->ended || body->source.read == NULL)
         return body->broken ? -1 : 0;
     const ssize_t got = body->source.read(body->source.context, buffer, size);
     body->ended = got <= 0;
     body->broken = got < 0;
-    return got;
+    body->taken += max64(got, 0);
+    return is_past_limit(body, body->taken) ? -1 : got;
 }
 
 void request_read_ahead(struct request *request, size_t size)

@@ -17,9 +17,13 @@ struct body {
     struct body_source source;
     char *ahead; /* read from the source, and not yet by the app */
     size_t ahead_size;
+    long long taken; /* from the source */
+    long long most;  /* that may be; 0 for no limit */
     bool ended;  /* the source has no more */
     bool broken; /* because it failed */
 };
+
+enum web_server { SERVER_OTHER, SERVER_APACHE, SERVER_LIGHTTPD, SERVER_NGINX };
 
 struct request {
     struct arena *arena;
@@ -29,6 +33,9 @@ struct request {
     const char *paths[2];
     size_t path_count;
     const char *query;
+    /* The file that will answer; "" if none will. NULL if nobody knows, as in a log. */
+    const char *program;
+    const char *linked_program; /* see request_runs */
     struct body body;
     struct form *form; /* see form.h */
 };
@@ -45,6 +52,9 @@ const char *request_next_param(const struct request *request, const char *name, 
 const char *request_first_param(const struct request *request, const char *name);
 /* The host that was asked for, without its port. Never NULL. */
 const char *request_host(const struct request *request);
+enum web_server request_server(const struct request *request);
+/* Whether its program, or the file that this is a link to, matches. A NULL glob matches any. */
+bool request_runs(struct request *request, const char *glob);
 /* CONTENT_LENGTH, or -1. */
 long long request_content_length(const struct request *request);
 
@@ -52,6 +62,8 @@ long long request_content_length(const struct request *request);
 void request_read_ahead(struct request *request, size_t size);
 /* With no CONTENT_LENGTH, this waits for the body's first byte or its end. */
 bool request_has_body(struct request *request);
+/* Whether it has, or says that it has, more than `body.most` bytes. Reading then fails. */
+bool request_is_too_large(const struct request *request);
 /* The body's next bytes: 0 at its end, -1 if it broke off. */
 ssize_t request_read(struct request *request, char *buffer, size_t size);
 

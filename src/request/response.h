@@ -16,6 +16,7 @@ struct response {
     int status;
     const char *reason;
     bool status_given; /* by the app, rather than implied */
+    bool is_chunked;   /* by an nph script */
     struct {
         struct header *items;
         size_t count;

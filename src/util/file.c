@@ -86,6 +86,13 @@ char *path_resolve(struct arena *arena, const char *folder, const char *path)
     return resolved;
 }
 
+bool path_is_within(const char *path, const char *place)
+{
+    const size_t size = strcmp(place, "/") == 0 ? 0 : strlen(place);
+    return *path == '/' && strncmp(path, place, size) == 0 &&
+           (path[size] == '/' || path[size] == '\0');
+}
+
 char *path_folder(struct arena *arena, const char *path)
 {
     return arena_string(arena, dirname(arena_string(arena, path)));

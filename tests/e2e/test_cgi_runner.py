@@ -1,7 +1,7 @@
 """Running CGI programs, well-behaved or not."""
 import concurrent.futures
-import os
 import random
+import subprocess
 
 import pytest
 
@@ -18,7 +18,9 @@ def worker(site, serve):
     worker = serve(LIMIT, app="cgi = cgi-bin\ntimeout = 1s\nmax_time = 2s\nenv = COLOUR=dark green")
 
     def descriptors():
-        return len(os.listdir(f"/proc/{worker.process.pid}/fd"))
+        # The set that watches background jobs' errors stays, once it has been needed.
+        links = subprocess.getoutput(f"ls -l /proc/{worker.process.pid}/fd").splitlines()
+        return sum("eventpoll" not in link for link in links)
 
     worker.ask()
     before = descriptors()
@@ -33,18 +35,20 @@ def test_the_environment(site, worker):
         HTTP_PROXY="x",
         HTTP_COOKIE=["a=1", "b=2"],
         COLOUR="red",
-        HTTP_ACCEPT=["a", "b"],
-        SERVER_NAME=["old", "new"],
+        REMOTE_USER=["unchecked", ""],
+        REDIRECT_FCGILIMIT_AUTHORIZATION="Bearer secret",
     ).env
     assert (env["CWD"], env["ARGS"], env["COLOUR"]) == (str(site.cgi_bin), "0", "dark green")
-    assert (env["HTTP_COOKIE"], env["HTTP_ACCEPT"], env["SERVER_NAME"]) == (
-        "a=1; b=2",
-        "a, b",
-        "new",
-    )
+    assert (env["HTTP_COOKIE"], env["REMOTE_USER"], env["HOME"]) == ("a=1", "", str(site.scratch))
     assert (env["RATELIMIT_PLAN"], env["RATELIMIT_CLIENT"]) == ("anonymous", "192.0.2.1")
     assert "/usr/bin" in env["PATH"]
-    assert not {"HTTP_PROXY", "FCGILIMIT_CONFIG", "FCGI_ROLE", "HOME"} & set(env)
+    assert not {"HTTP_PROXY", "FCGI_ROLE"} & set(env) and "FCGILIMIT" not in str(env)
+    assert "HOME" not in worker.ask("/?do=env", SERVER_SOFTWARE="Apache").env
+
+
+def test_fcgiwraps_param_for_the_working_folder(site, worker):
+    for wanted, folder in [(site.logs, site.logs), ("-", site.folder)]:
+        assert worker.ask(script="show.cgi", FCGI_CHDIR=wanted).env["(folder)"] == str(folder)
 
 
 def test_nothing_is_inherited(worker):
@@ -68,10 +72,11 @@ def test_bodies_stream_both_ways_at_once(site, serve, length):
 @pytest.mark.parametrize(
     "script, status, reason",
     [
-        ("../fcgilimit", 403, "not in the app's folder"),
-        ("../cgi-bin-old/run.cgi", 403, "not in the app's folder"),
+        ("../fcgilimit", 403, "no [app] in the config covers it"),
+        ("../cgi-bin-old/run.cgi", 403, "no [app] in the config covers it"),
         ("page.php", 403, "not an executable file"),
         (".", 403, "not an executable file"),
+        ("probe.cgi/", 404, "Not a directory"),
         ("missing.cgi", 404, "No such file"),
         ("dos.cgi", 502, "CRLF"),
         ("silent.cgi", 502, "exited with status 3"),
@@ -92,12 +97,6 @@ def test_symlinks_in_and_to_the_folder_are_followed(site, worker):
     (site.folder / "alias").symlink_to(site.cgi_bin)
     assert worker.ask(script="link.cgi").text == "far\n"
     assert worker.ask(script="../alias/probe.cgi").text == "hello\n"
-
-
-def test_one_program_is_always_run(serve):
-    assert (
-        serve(LIMIT, app="cgi = cgi-bin/probe.cgi").ask(SCRIPT_FILENAME="/bin/sh").text == "hello\n"
-    )
 
 
 @pytest.mark.parametrize(
@@ -150,6 +149,31 @@ def test_a_client_that_leaves_ends_its_app(site, worker):
         assert connection.recv(1)
     until(lambda: not is_running(site.runs()[-1][0]))
     assert "max_time" not in site.log
+
+
+def test_a_script_that_has_written_all_still_saves_when_its_client_has_left(site, worker):
+    site.write("cgi-bin/book.cgi", "#!/bin/sh\necho\necho Thanks\nsleep 0.3\ntouch $HOME/entry", 0o755)
+    with connect(worker.socket) as connection:
+        connection.sendall(fastcgi.opening(site.params(script="book.cgi")) + fastcgi.whole_body(b""))
+    until((site.scratch / "entry").exists)
+
+
+def test_work_after_the_output_is_closed_is_bound_by_max_time_alone(site, worker):
+    site.write(
+        "cgi-bin/late.cgi",
+        "#!/bin/sh\necho\necho done\nexec >&-\nsleep 1.3\ntouch $HOME/late\nsleep 9\ntouch $HOME/never",
+        0o755,
+    )
+    answer = worker.ask(script="late.cgi")
+    assert (answer.text, answer.ended, (site.scratch / "late").exists()) == ("done\n", True, False)
+    until(lambda: "had answered in full before 504" in site.log)
+    assert (site.scratch / "late").exists() and not (site.scratch / "never").exists()
+
+
+def test_a_crash_after_all_that_was_promised_spoils_nothing(site, worker):
+    site.write("cgi-bin/all.cgi", "#!/bin/sh\nprintf 'Content-Length: 3\\n\\nall'\nkill -SEGV $$", 0o755)
+    answer = worker.ask(script="all.cgi")
+    assert (answer.text, answer.ended) == ("all", True)
 
 
 @pytest.mark.parametrize("length", [1000, None])

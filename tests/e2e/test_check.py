@@ -3,6 +3,8 @@ import re
 
 import pytest
 
+from harness.system import until
+
 
 def test_help_version_and_usage(site):
     assert re.fullmatch(r"fcgilimit \d+\.\d+\.\d+\n", site.run("--version").stdout)
@@ -80,6 +82,32 @@ def test_every_fault_is_reported_with_its_line(site, command):
 def test_check_looks_at_the_app_and_the_store(site, text, message):
     site.write("fcgilimit.ini", text)
     assert message in site.run("check", status=78).stderr
+
+
+def test_files_in_the_folder_add_up(site, serve):
+    site.write("fcgilimit.d/b.ini", "[limit b]\nrate = 2/hour\n[plan near]\naddresses = @near.txt")
+    site.write("fcgilimit.d/near.txt", "192.0.2.0/24")
+    site.write("fcgilimit.d/.b.ini.swp", "an editor's")
+    worker = serve("[limit a]\nrate = 9/hour")
+    said = site.run("check").stdout
+    assert "fcgilimit.d/b.ini\n" in said and "near.txt is not read" not in said and "swp" not in said
+    assert worker.statuses(3) == [200, 200, 429]
+
+    site.write("fcgilimit.d/c.conf", "[limit c]\nrate = 0")
+    assert "c.conf is not read" in site.run("check").stdout
+    (site.folder / "fcgilimit.d/c.conf").rename(site.folder / "fcgilimit.d/c.ini")
+    until(lambda: worker.ask().status == 403)
+
+
+def test_two_sections_of_one_name_are_an_error_that_names_both_files(site, serve):
+    site.write("fcgilimit.d/a.ini", "[limit b]\nrate = 1/hour")
+    serve("[limit a]\nrate = 9/hour").ask(ip="192.0.2.2")
+    site.write("fcgilimit.d/b.ini", "# Copied.\n[Limit A]\nrate = 1/s\n[store]\ntimeout = 2s")
+    errors = site.run("check", status=78).stderr.splitlines()
+    assert re.match(r".*/fcgilimit\.d/b\.ini:2: .* already, at .*/fcgilimit\.ini:6", errors[0])
+    assert re.match(r".*/fcgilimit\.d/b\.ini:4: .* already, at .*/fcgilimit\.ini:1", errors[1])
+    # The last good copy has the folder's files too.
+    assert [site.plain().status for _ in range(2)] == [200, 429]
 
 
 def test_a_config_that_cannot_be_read(site):

@@ -86,10 +86,9 @@ def test_two_hundred_kills_never_allow_more_than_the_limit(site):
     site.configure(
         "[limit a]\nper = header:X-Account\nrate = 5/hour\nvalues_per_address = 999\n"
         "[limit slots]\nper = all\nconcurrent = 2\n" + padding,
-        app="cgi = hi.cgi",
         store="on_error = deny\ntimeout = 5s",
     )
-    site.write("hi.cgi", '#!/bin/sh\necho "$HTTP_X_ACCOUNT" >>scratch/served\necho', 0o755)
+    site.write("cgi-bin/probe.cgi", '#!/bin/sh\necho "$HTTP_X_ACCOUNT" >>~/served\necho', 0o755)
     workers, chance, seen, done = [site.serve() for _ in range(4)], random.Random(1), [], []
     numbers = itertools.count()
 

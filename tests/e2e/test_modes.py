@@ -32,16 +32,13 @@ def test_plain_cgi_never_runs_itself(site):
     shutil.copy(site.plain_program, site.cgi_bin / "copy.cgi")
     assert [site.plain(script=name).status for name in ("link.cgi", "copy.cgi")] == [403, 403]
     assert site.plain(SCRIPT_FILENAME=site.plain_program, PATH_INFO="/../fcgilimit").status == 403
-    assert (
-        site.configure(LIMIT, app=f"cgi = {site.plain_program}").plain(ip="192.0.2.2").status == 403
-    )
+    site.configure(LIMIT, app=f"cgi = {site.plain_program}")
+    assert "does not run itself" in site.plain(ip="192.0.2.2", SCRIPT_FILENAME=site.plain_program).log
 
 
 def test_plain_cgi_is_exact_and_keeps_its_log_short(site):
-    site.configure(
-        "[limit a]\nrate = 40/hour\n[limit b]\nrate = 9999/hour\nper = net", app="cgi = hi.cgi"
-    )
-    site.write("hi.cgi", "#!/bin/sh\necho", 0o755)
+    site.configure("[limit a]\nrate = 40/hour\n[limit b]\nrate = 9999/hour\nper = net")
+    site.write("cgi-bin/probe.cgi", "#!/bin/sh\necho", 0o755)
     assert (
         sorted(statuses(in_parallel(lambda _: site.plain(), 64, threads=32)))
         == [200] * 40 + [429] * 24
@@ -88,6 +85,7 @@ def deciding_server(site, family):
         site,
         "nginx-auth",
         extra=f"""
+        add_header X-RateLimit-Remaining $fcgilimit_remaining;
         location /app/ {{ {include} }}
         location /app/proxied/ {{ {include} proxy_pass {origin.url}; }}""",
     )

@@ -19,6 +19,9 @@ CGIT_COSTLY = [
     ("?url=repo/snapshot/main.tar.gz", TARBALL),
     ("?r=repo&p=snapshot&path=main.tar.gz", TARBALL),
     ("/repo/info/refs?url=repo/snapshot/main.tar.gz", TARBALL),
+    ("?url&repo/snapshot/main.tar.gz", TARBALL),
+    ("?=url=repo/snapshot/main.tar.gz", TARBALL),
+    ("?r=repo&p&diff", b"diffstat"),
     ("?%75rl=repo%2Fsnapshot/main.tar.gz", TARBALL),
     ("/repo/blame/README", b"class='blame"),
     ("?url=repo/blame/README", b"class='blame"),
@@ -49,17 +52,22 @@ GITWEB_COSTLY = [
 ]
 
 
-def use_preset(site, name, *changes):
-    text = (SOURCE / f"etc/presets/{name}.ini").read_text().replace("/usr/lib/cgi-bin", "cgi-bin")
-    for old, new in changes:
+def use_presets(site, apps="", **changes):
+    """The shipped config and all of the presets. `changes` are pairs of texts for some of them."""
+    shipped = (SOURCE / "etc/fcgilimit.ini").read_text()
+    site.configure(shipped.replace("/usr/lib/cgi-bin", "cgi-bin"), app="")
+    site.write("fcgilimit.d/apps.ini", apps)
+    for preset in SOURCE.glob("etc/presets/*"):
+        text = preset.read_text()
+        assert not re.search(r"^\[(app|server|store)", text, re.M)
+        old, new = changes.get(preset.stem, ("", ""))
         assert old in text
-        text = text.replace(old, new)
-    site.configure(text, app="")
-    site.run("check")
+        site.write(f"fcgilimit.d/{preset.name}", text.replace(old, new))
+    assert "takes the place of none" not in site.run("check").stdout
 
 
-def exhaust_strangers_budget(site):
-    while site.run("take", "costly", "192.0.2.1", status=None).returncode == 0:
+def exhaust_strangers_budget(site, name):
+    while site.run("take", f"{name}-costly", "192.0.2.1", status=None).returncode == 0:
         pass
 
 
@@ -82,7 +90,7 @@ def exhaust_strangers_budget(site):
 )
 def test_every_costly_spelling_shares_one_budget(site, name, program, costly, plain):
     add_git_apps(site)
-    use_preset(site, name)
+    use_presets(site)
     server = Server(site, "nginx")
     requests = [(program + page, None, {}, proof) for page, proof in costly]
     if name == "gitweb":
@@ -95,9 +103,12 @@ def test_every_costly_spelling_shares_one_budget(site, name, program, costly, pl
         requests += [(program + costly[0][0], b"", {}, TARBALL)]
     for number, (*request, proof) in enumerate(requests):
         assert proof in server.get(*request, client=number + 2).body, request
-    assert site.totals("costly")["allowed"] == len(requests)
+    assert site.totals(f"{name}-costly")["allowed"] == len(requests)
 
-    exhaust_strangers_budget(site)
+    exhaust_strangers_budget(site, name)
+    other = CGIT + CGIT_COSTLY[0][0] if name == "gitweb" else GITWEB + GITWEB_COSTLY[3][0]
+    assert server.get(other).body.startswith(TARBALL)
+    assert "Set-Cookie" not in server.get("/cgi-bin/probe.cgi?do=raw&text=Content-Type:text/html||").headers
     for number, (*request, _) in enumerate(requests):
         assert server.get(*request, client=number + 100).status == 429, request
     assert [server.get(program + page).status for page in plain] == [200] * len(plain)
@@ -112,25 +123,28 @@ def test_every_costly_spelling_shares_one_budget(site, name, program, costly, pl
 
 def test_a_first_time_browser_gets_in_by_itself(site):
     add_git_apps(site)
-    use_preset(site, "cgit")
+    use_presets(site)
     server = Server(site, "lighttpd")
-    exhaust_strangers_budget(site)
+    exhaust_strangers_budget(site, "cgit")
     assert "diffstat" in browse(site, server.url + CGIT + "/repo/commit/")
-    assert site.totals("costly")["refused"] == 2  # the last take, and the browser's first try
+    assert site.totals("cgit-costly")["refused"] == 2  # the last take, and the browser's first try
 
 
 def test_git_over_http(site):
     add_git_apps(site)
-    use_preset(site, "git", ("/srv/git", str(site.folder / "repos")), ("= 60/10min", "= 2/10min"))
+    (site.cgi_bin / "git").symlink_to("/usr/lib/git-core/git-http-backend")
+    app = f"cgi = {site.cgi_bin}/git\nenv = GIT_PROJECT_ROOT={site.folder}/repos\n"
+    use_presets(site, f"[app git]\n{app}env = GIT_HTTP_EXPORT_ALL=1", git=("= 60/10min", "= 2/10min"))
     url = Server(site, "nginx").url + "/cgi-bin/git/repo"
     git("clone", url, site.folder / "clone")
     git("-C", site.folder / "clone", "fetch")
     assert "Limited to 2 requests per 10 minutes" in git("ls-remote", url, check=False).stderr
-    assert site.totals("packing")["allowed"] >= 2
+    assert site.totals("git-packing")["allowed"] >= 2
+    assert site.totals("workers")["allowed"] == site.totals("git-sessions")["allowed"]
 
 
 def test_a_login_form(site):
-    use_preset(site, "login")
+    use_presets(site)
     (site.cgi_bin / "login.cgi").symlink_to("probe.cgi")
     server = Server(site, "apache-proxy-fcgi")
 
@@ -152,15 +166,15 @@ def test_a_login_form(site):
 
 
 def test_an_api(site):
-    use_preset(site, "api")
-    worker, api = site.serve(), "/cgi-bin/probe.cgi/api/"
+    use_presets(site)
+    worker, api = site.serve(), "/cgi-bin/api.cgi/"
     free, paid = (
         site.run("key", "add", plan, "--plan", plan).stdout.strip() for plan in ("free", "paid")
     )
 
     def left(endpoint, **params):
         found = re.search(
-            r'"api";a=(\d+)', worker.ask(api + endpoint, **params).headers.get("RateLimit", "")
+            r'"api-calls";a=(\d+)', worker.ask(api + endpoint, **params).headers.get("RateLimit", "")
         )
         return found and int(found[1])
 
@@ -170,6 +184,9 @@ def test_an_api(site):
         54,
         4,
     ]
-    assert worker.ask(api + "search/api/health", ip="198.51.100.1").status == 429
+    assert worker.ask(api + "search/health", ip="198.51.100.1").status == 429
     assert (left("search", HTTP_X_API_KEY=free), left("export", HTTP_X_API_KEY=paid)) == (295, 5950)
     assert left("export", ip="192.0.2.1") is None
+    assert site.totals("client")["allowed"] == 0
+    worker.ask(api + "../probe.cgi", ip="198.51.100.2", SCRIPT_NAME=api)
+    assert site.totals("client")["allowed"] == 1

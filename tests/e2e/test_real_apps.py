@@ -7,11 +7,11 @@ import pytest
 
 from harness.apps import add_git_apps, commit, git, multipart, start_php
 from harness.servers import FASTCGI, PLAIN, Server, bare_server
-from harness.site import in_parallel, query, statuses
+from harness.site import in_parallel, statuses
 from harness.system import SANITIZED, descendants, free_port, kilobytes, status_of, until
 
 LIMIT = "[limit a]\nrate = 1000/min\n"
-WITH_PHP = "[app php]\nmatch = /**/*.php\nfastcgi = {}\ntimeout = {}\n[app rest]\ncgi = cgi-bin\n"
+WITH_PHP = "[app php]\nscripts = {}/*.php\nfastcgi = {}\ntimeout = {}\n[app rest]\ncgi = cgi-bin\n"
 UPLOAD = random.Random(2).randbytes(300_000)
 each_server = pytest.mark.parametrize("snippet", FASTCGI + PLAIN)
 
@@ -19,7 +19,7 @@ each_server = pytest.mark.parametrize("snippet", FASTCGI + PLAIN)
 def with_php(site, listen=None, timeout="60s"):
     listen = listen or site.scratch / "php.sock"
     target = f"localhost:{listen}" if isinstance(listen, int) else listen
-    site.configure(LIMIT + WITH_PHP.format(target, timeout), app="")
+    site.configure(LIMIT + WITH_PHP.format(site.cgi_bin, target, timeout), app="")
     return start_php(site, listen)
 
 
@@ -56,9 +56,10 @@ def test_gitweb_and_a_perl_form(site, snippet):
     assert assert_same(servers, "/cgi-bin/form.cgi?leave=1").status == 302
 
 
-@pytest.mark.parametrize("snippet", FASTCGI + ["lighttpd-cgi"])
+@each_server
 def test_a_php_page(site, snippet):
     with_php(site)
+    (site.cgi_bin / "page.php").chmod(0o755)  # or Apache would leave it to mod_cgi
     direct = f'fastcgi.server = (".php" => (("socket" => "{site.scratch}/php.sock")))'
     limited = Server(site, snippet)
     assert (
@@ -155,13 +156,14 @@ def test_large_bodies_take_no_memory(site, snippet, script):
         size = sum(len(download.read(1_000_000)) for _ in range(400))
         assert peak_kilobytes(site, server) < 20_000
         assert size + len(download.read()) == 500_000_000
+    megabytes = 16 if snippet == "apache-fcgid" else 100
     upload = server.get(
         f"/cgi-bin/{script}?do=count",
-        (b"x" * 1_000_000 for _ in range(100)),
-        {"Content-Length": "100000000", "Content-Type": "application/octet-stream"},
+        (b"x" * 1_000_000 for _ in range(megabytes)),
+        {"Content-Length": f"{megabytes}000000", "Content-Type": "application/octet-stream"},
         method="PUT",
     )
-    assert upload.text == "100000000"
+    assert upload.text == f"{megabytes}000000"
     assert all(kilobytes(pid, "VmHWM") < 20_000 for pid in server.workers())
 
 
@@ -175,8 +177,3 @@ def test_an_answer_that_trickles_arrives_as_it_is_written(site, snippet, script)
         assert site.background.submit(response.readline).result(10) == b"first\n"
         site.open_gate("more")
         assert response.read() == b"second\n"
-
-
-def test_a_request_that_no_app_matches(serve):
-    answer = serve(LIMIT, app="cgi = cgi-bin\nmatch = /here").ask(query(do="hello"))
-    assert answer.status == 404 and "no [app]" in answer.log

@@ -70,12 +70,12 @@ def test_what_the_app_gets_and_gives(site, snippet):
         },
     ).env
     assert (env["SCRIPT_NAME"], env["PATH_INFO"]) == (PROBE, "/a b/c")
-    assert env["HTTP_AUTHORIZATION"] == "Basic YW5uOng="
+    assert ("HTTP_AUTHORIZATION" in env) == (server.family != "apache")
     assert not env.get("REMOTE_USER") and "HTTP_PROXY" not in env
 
     nph = server.get(PROBE + "?do=raw&text=HTTP/1.0+418+Teapot|X-A:+b||short")
     assert (nph.status, nph.headers["X-A"], nph.text) == (418, "b", "short")
-    assert server.get(PROBE + "?do=raw&text=oops").status == 502
+    assert server.get(PROBE + "?do=crash").status == 502
     assert server.get("/cgi-bin/missing.cgi").status == 404
     assert server.get(PROBE + "?do=warn&text=a+word+from+the+app").status == 200
     until(lambda: "a word from the app" in site.log)
@@ -116,6 +116,31 @@ def test_a_refused_upload_gets_its_answer(site, snippet):
     body = b"x" * 3_000_000
     assert server.get(PROBE + "?do=count", body).text == "3000000"
     assert server.get(PROBE + "?do=count", body).status == 429
+
+
+@pytest.mark.parametrize("snippet", ["apache-fcgid", "apache-proxy-fcgi"])
+def test_a_bearer_key_counts_under_apache_and_is_kept_from_the_script(site, snippet):
+    site.configure("[limit pages]\nrate = 3/min\nrate.paid = 100/min")
+    key = site.run("key", "add", "shop", "--plan", "paid").stdout.strip()
+    answer = Server(site, snippet).get(PROBE + "?do=env", headers={"Authorization": f"Bearer {key}"})
+    assert answer.remaining == 99 and key not in answer.text
+
+
+@pytest.mark.parametrize("chunked", [False, True])
+@pytest.mark.parametrize("snippet", ["apache-fcgid", "apache-proxy-fcgi"])
+def test_a_body_limit_under_apache(site, snippet, chunked):
+    site.configure("[limit pages]\nrate = 9/min")
+    server = Server(site, snippet, extra="LimitRequestBody 30000\nSetEnv FCGILIMIT_MAX_BODY 30000")
+    for size, status in (30_000, 200), (30_001, 413), (100_000, 413):
+        body = b"x" * size
+        assert server.get(PROBE + "?do=save", iter([body]) if chunked else body).status == status
+    assert (site.scratch / "saved").read_text() == "30000\n"
+
+
+def test_mod_fcgid_takes_uploads_up_to_the_stated_size(site):
+    server = Server(site.configure("[limit pages]\nrate = 9/min"), "apache-fcgid")
+    assert server.get(PROBE + "?do=count", b"x" * 2**24).text == str(2**24)
+    assert server.get(PROBE + "?do=count", b"x" * (2**24 + 1)).status >= 413
 
 
 def test_three_servers_and_plain_cgi_count_as_one(site):

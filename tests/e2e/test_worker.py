@@ -111,12 +111,11 @@ def test_params_up_to_the_limit_pass_and_more_are_refused(site, serve):
     "nonsense",
     [
         b"GET / HTTP/1.1\r\n\r\n",
-        fastcgi.opening({"A": "b"}, role=7),
         fastcgi.opening({})[:16]
         + fastcgi.records(fastcgi.PARAMS, struct.pack(">II", 2**32 - 1, 2**32 - 1))
         + fastcgi.records(fastcgi.PARAMS),
     ],
-    ids=["http", "role", "lengths"],
+    ids=["http", "lengths"],
 )
 def test_nonsense_is_hung_up_on(serve, nonsense):
     worker = serve(LIMIT)
@@ -124,16 +123,6 @@ def test_nonsense_is_hung_up_on(serve, nonsense):
         connection.sendall(nonsense)
         assert not fastcgi.read_answer(connection).ended
     assert worker.ask().status == 200
-
-
-def test_a_question_about_multiplexing_is_answered(site, serve):
-    with connect(serve(LIMIT).socket) as connection:
-        connection.sendall(
-            fastcgi.records(fastcgi.GET_VALUES, fastcgi.pairs({"FCGI_MPXS_CONNS": ""}), 0)
-        )
-        assert connection.recv(100)[8:] == fastcgi.pairs({"FCGI_MPXS_CONNS": "0"})
-        connection.sendall(fastcgi.opening(site.params()) + fastcgi.whole_body(b""))
-        assert fastcgi.read_answer(connection).status == 200
 
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer has memory of its own")

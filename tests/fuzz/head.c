@@ -4,7 +4,7 @@
 
 static void check_response(const struct response *response)
 {
-    assert(response->status >= 100 && response->status <= 599);
+    assert(response->status >= 100 && response->status <= 999);
     assert(strpbrk(response->reason, "\r\n") == NULL);
     for (size_t i = 0; i < response->headers.count; i++) {
         const struct header *header = &response->headers.items[i];

@@ -31,7 +31,11 @@ static void check_accepted(const uint8_t *data, size_t size, bool has_no_body)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct arena arena = {0};
-    const enum preamble found = preamble_check(memcpy(arena_alloc(&arena, size), data, size), size);
+    struct aside aside = {0};
+    const enum preamble found =
+        preamble_check(memcpy(arena_alloc(&arena, size), data, size), size, &aside);
+    assert(aside.size <= size && (found == PREAMBLE_NO_REQUEST) == (aside.size > 0));
+    text_free(&aside.answer);
     if (found == PREAMBLE_WHOLE || found == PREAMBLE_WHOLE_NO_BODY)
         check_accepted(data, size, found == PREAMBLE_WHOLE_NO_BODY);
     arena_free(&arena);

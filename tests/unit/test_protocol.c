@@ -1,4 +1,5 @@
 /* Response heads, FastCGI records, and the look at a request before libfcgi gets it. */
+#include "app/chunks.h"
 #include "app/head.h"
 #include "app/records.h"
 #include "gateway/preamble.h"
@@ -27,7 +28,7 @@ TEST(a_status_is_given_or_implied)
 {
     assert_int_equal(parsed("Content-Type: a/b\n\n").status, 200);
     assert_int_equal(parsed("location: /a\n\n").status, 302);
-    assert_string_equal(parsed("Status: 404\n\n").reason, "Not Found");
+    assert_string_equal(parsed("Status: 404\n\n").reason, "");
     const struct response given = parsed("Location: /a\r\nSTATUS:201 Made\r\n\r\n");
     assert_true(given.status == 201 && given.status_given && given.headers.count == 1);
     const struct response nph = parsed("HTTP/1.1 418 Tea\r\nConnection: close\r\n\r\n");
@@ -43,13 +44,40 @@ TEST(a_header_stays_on_one_line)
 
 TEST(a_broken_head_is_refused)
 {
-    static const char *const bad[] = {"<html>\n\n",    "A b: c\n\n",       ": c\n\n",
-                                      "HTTP/1.1\n\n",  "Status: 2000\n\n", "Status: 600\n\n",
+    static const char *const bad[] = {"<html>\n\n", "HTTP/1.1\n\n", "Status: 099\n\n",
                                       "Status: OK\n\n"};
     struct response response;
     for (size_t i = 0; i < COUNT_OF(bad); i++)
         assert_non_null(head_parse(&scratch, bad[i], strlen(bad[i]), &response));
-    assert_non_null(head_parse(&scratch, "A: \0\n\n", 6, &response));
+}
+
+TEST(a_loose_head_is_tidied)
+{
+    const struct response response = parsed("A b: c\n: d\nstray\nStatus: 999Odd\r\r\nE : f\n\n");
+    assert_true(response.status == 999 && response.headers.count == 1);
+    assert_string_equal(response_header(&response, "E"), "f");
+}
+
+TEST(chunks_read_the_same_in_any_pieces)
+{
+    static const char body[] = "3\r\nabc\r\nA;x=1\r\n0123\r\n6789\n0\r\nTrailer: x\r\n\r\n";
+    for (size_t piece = 1; piece < sizeof body; piece++) {
+        struct chunk_reader reader = {0};
+        struct text content = {0};
+        for (size_t at = 0; at < strlen(body); at += piece) {
+            const size_t size = min_size(piece, strlen(body) - at);
+            char *bytes = arena_copy(&scratch, body + at, size);
+            text_add(&content, bytes, chunks_decode(&reader, bytes, size));
+        }
+        assert_string_equal(text_keep(&content, &scratch), "abc0123\r\n6789");
+        assert_int_equal(reader.state, CHUNKS_ENDED);
+    }
+    static const char *const bad[] = {"<html>", "1\r\nxyz\r\n", "fffffffffffffffff\r\n"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++) {
+        struct chunk_reader reader = {0};
+        chunks_decode(&reader, arena_string(&scratch, bad[i]), strlen(bad[i]));
+        assert_int_equal(reader.state, CHUNKS_BROKEN);
+    }
 }
 
 static bool meets(const struct response *response, const char *text)
@@ -128,7 +156,11 @@ static struct piece request_of(size_t value_size)
 
 static enum preamble checked(const char *bytes, size_t size)
 {
-    return preamble_check((uint8_t *)arena_copy(&scratch, bytes, size), size);
+    struct aside aside = {0};
+    const enum preamble found =
+        preamble_check((uint8_t *)arena_copy(&scratch, bytes, size), size, &aside);
+    text_free(&aside.answer);
+    return found;
 }
 
 TEST(a_preamble_is_whole_only_with_its_last_param)
@@ -138,13 +170,13 @@ TEST(a_preamble_is_whole_only_with_its_last_param)
         assert_int_equal(checked(request.bytes, size),
                          size < request.size - FCGI_HEADER_LEN ? PREAMBLE_PARTIAL : PREAMBLE_WHOLE);
     assert_int_equal(checked(request.bytes, request.size), PREAMBLE_WHOLE_NO_BODY);
-    assert_int_equal(checked("\1\11\0\0\0\0\0\0", 8), PREAMBLE_QUESTION);
+    assert_int_equal(checked("\1\11\0\0\0\0\0\0", 8), PREAMBLE_NO_REQUEST);
 }
 
 TEST(a_preamble_that_libfcgi_would_choke_on_is_stopped)
 {
-    enum { FORMAT = 0, TYPE = 1, ROLE = 9, PARAMS_TYPE = 17, PARAMS_ID = 19, VALUE_LENGTH = 26 };
-    static const size_t spoiled[] = {FORMAT, TYPE, ROLE, PARAMS_TYPE, PARAMS_ID, VALUE_LENGTH};
+    enum { FORMAT = 0, SIZE = 5, PARAMS_TYPE = 17, PARAMS_ID = 19, VALUE_LENGTH = 26 };
+    static const size_t spoiled[] = {FORMAT, SIZE, PARAMS_TYPE, PARAMS_ID, VALUE_LENGTH};
     for (size_t i = 0; i < COUNT_OF(spoiled); i++) {
         const struct piece request = request_of(200);
         request.bytes[spoiled[i]] = 0x7f;
@@ -161,6 +193,8 @@ int main(void)
         cmocka_unit_test(a_status_is_given_or_implied),
         cmocka_unit_test(a_header_stays_on_one_line),
         cmocka_unit_test(a_broken_head_is_refused),
+        cmocka_unit_test(a_loose_head_is_tidied),
+        cmocka_unit_test(chunks_read_the_same_in_any_pieces),
         cmocka_unit_test(a_response_is_tested_by_status_header_or_body),
         cmocka_unit_test(records_read_the_same_in_any_pieces),
         cmocka_unit_test(a_reply_in_http_is_not_records),

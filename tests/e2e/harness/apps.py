@@ -93,7 +93,21 @@ def add_git_apps(site):
     )
 
 
-def start_php(site, listen, children=2):
+def add_dokuwiki(site):
+    """Keeps the wiki's pages and caches in the site's folder. Returns the settings for PHP."""
+    need("/usr/share/dokuwiki/doku.php")
+    folders = "pages attic media media_attic meta media_meta cache index locks tmp log".split()
+    data = site.make_folder("wiki")
+    for folder in folders:
+        site.make_folder(f"wiki/{folder}")
+    site.write("wiki/pages/start.txt", "Welcome to the test.")
+    site.write("wiki/local.php", f"<?php $conf['savedir'] = '{data}'; $conf['updatecheck'] = 0;")
+    prelude = site.write("wiki/prelude.php", f"<?php define('DOKU_CONF', '{data}/');")
+    extensions = [f"extension={name}" for name in ("ctype", "xml", "iconv")]
+    return [f"auto_prepend_file={prelude}", f"session.save_path={data}/tmp", *extensions]
+
+
+def start_php(site, listen, children=2, settings=()):
     config = site.write(
         "php-fpm.conf",
         f"""
@@ -105,9 +119,18 @@ def start_php(site, listen, children=2):
         pm.max_children = {children}
         php_admin_value[post_max_size] = 0
         php_admin_flag[log_errors] = on
+        security.limit_extensions = .php .phtml
         """,
     )
-    return site.start(need("/usr/sbin/php-fpm*"), "-n", "-F", "-y", config, ready=listen)
+    settings = [f"-d{setting}" for setting in settings]
+    program = need("/usr/sbin/php-fpm*")
+    return site.start(program, "-n", *settings, "-F", "-y", config, ready=listen)
+
+
+def start_fcgiwrap(site):
+    socket = site.scratch / "fcgiwrap.sock"
+    site.start(need("fcgiwrap"), "-f", "-s", f"unix:{socket}", ready=socket)
+    return socket
 
 
 def multipart(**fields):

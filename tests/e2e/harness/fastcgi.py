@@ -74,12 +74,12 @@ def whole_body(body):
 
 
 def read_record(stream):
-    """Its type and content; the type is None at the end."""
+    """Its type and content; the type is None at the end, or if it is no record."""
     try:
         head = stream.read(8)
     except ConnectionResetError:
         head = b""
-    if len(head) < 8:
+    if len(head) < 8 or head[0] != 1:
         return None, b""
     _, kind, _, size, padding = struct.unpack(">BBHHBx", head)
     return kind, stream.read(size + padding)[:size]

@@ -90,6 +90,7 @@ class Site:
 
     def write(self, name, text, mode=0o644):
         path = self.folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(textwrap.dedent(text).lstrip("\n"))
         path.chmod(mode)
         return path
@@ -107,7 +108,7 @@ class Site:
             "REMOTE_ADDR": ip,
             "SCRIPT_NAME": urllib.parse.unquote(path),
             "QUERY_STRING": fields,
-            "SCRIPT_FILENAME": self.cgi_bin / script,
+            "SCRIPT_FILENAME": f"{self.cgi_bin}/{script}",
         }
         if body:
             usual.update(CONTENT_LENGTH=len(body), CONTENT_TYPE=FORM)
