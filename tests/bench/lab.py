@@ -111,6 +111,9 @@ class Lab(contextlib.ExitStack):
         self.common = common
         self.folder = make_folder(common, "lab")
         self.callback(shutil.rmtree, self.folder)
+        (self.folder / "site").mkdir()
+        for name in "tiny.cgi", "ours":
+            shutil.copy(self.program("tiny.cgi"), self.folder / "site" / name)
 
     def program(self, name):
         return self.common / name
@@ -123,7 +126,7 @@ class Lab(contextlib.ExitStack):
         path = (folder or self.new_folder("store")) / "fcgilimit.ini"
         path.write_text("[server]\ntrusted_proxies = 127.0.0.1\n"
                         f"[store]\npath = state.db\nmax_clients = 10000000\n{store}\n"
-                        f"[app]\n{app or 'cgi = ' + str(self.program('tiny.cgi'))}\n{limits}\n")
+                        f"[app]\n{app or 'cgi = ' + str(self.folder / 'site/ours')}\n{limits}\n")
         return path
 
     def start(self, words, address, stdin=subprocess.DEVNULL):

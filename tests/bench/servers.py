@@ -101,11 +101,7 @@ pm.max_children = {CONNECTIONS}
 
 def site(lab):
     """The document root. The route /NAME has the file NAME here as its script."""
-    folder = lab.folder / "site"
-    if not folder.exists():
-        folder.mkdir()
-        shutil.copy(lab.program("tiny.cgi"), folder)
-    return folder
+    return lab.folder / "site"
 
 
 def write_limited_php(lab, script):

@@ -2,6 +2,7 @@
 import configparser
 import contextlib
 import json
+import pathlib
 
 import pytest
 
@@ -64,13 +65,19 @@ def start_server(machine, name):
     machine.start(SERVERS[name], ready="curl -s http://127.0.0.1/")
 
 
-def start_nginx(machine, lines):
+# The location that comes with Debian's fcgiwrap, with one line changed.
+def cgi_bin_location():
+    example = pathlib.Path(need("/usr/share/doc/fcgiwrap/examples/nginx.conf")).read_text()
+    return example.replace("/run/fcgiwrap.socket", "/run/fcgilimit.sock")
+
+
+def start_nginx(machine, lines=""):
     need("/etc/nginx/sites-available/default")
     machine.run(
         """
         sed -i '/^\\sserver_name _;/r /dev/stdin' /etc/nginx/sites-available/default
         ln -sf ../sites-available/default /etc/nginx/sites-enabled/""",
-        lines + "\n",
+        cgi_bin_location() + lines + "\n",
     )
     start_server(machine, "nginx")
 
@@ -116,8 +123,28 @@ def test_it_works_as_shipped_and_enables_only_its_socket(machine):
 
 
 def test_systemd_accepts_the_units(machine):
+    machine.run(
+        """install -D -m 644 /usr/share/fcgilimit/sandbox.conf \\
+            /etc/systemd/system/fcgilimit.service.d/sandbox.conf"""
+    )
     verify = f"{need('systemd-analyze')} verify --man=no fcgilimit.socket fcgilimit.service 2>&1"
     assert "fcgilimit" not in machine.run(verify)
+
+
+def test_the_service_confines_programs_no_more_than_the_web_servers_do(machine):
+    def settings(name):
+        return set(machine.run(f"sed -n 's/=.*//p' /lib/systemd/system/{name}.service").split())
+
+    of_servers = settings("apache2") | settings("lighttpd") | settings("nginx") | settings("fcgiwrap")
+    assert settings("fcgilimit") - of_servers == {"RestartSec", "StartLimitIntervalSec"}
+    assert "PrivateTmp" not in settings("fcgilimit")
+
+
+def test_an_upgrade_disables_the_snippet_that_skipped_passwords(machine, deb):
+    link = "/etc/apache2/conf-enabled/fcgilimit-cgi.conf"
+    machine.run(f"ln -s ../conf-available/fcgilimit-cgi.conf {link}")
+    assert "Disabled fcgilimit-cgi" in machine.run(f"dpkg -i {deb}")
+    assert not machine.holds(f"test -L {link}")
 
 
 def test_removal_keeps_the_keys_and_a_purge_leaves_nothing(machine, deb):
@@ -125,7 +152,7 @@ def test_removal_keeps_the_keys_and_a_purge_leaves_nothing(machine, deb):
     machine.run(
         """
         fcgilimit ban 192.0.2.7
-        a2enconf fcgilimit-cgi
+        a2enconf fcgilimit-fcgid
         lighty-enable-mod fcgilimit"""
     )
     enabled = "find /etc/apache2 /etc/lighttpd -type l -name '*fcgilimit*'"
@@ -146,7 +173,7 @@ def test_root_leaves_a_store_that_workers_can_use(machine, command):
     output = machine.run(f"umask 077; fcgilimit {command}")
     assert machine.run(f"find {STATE} ! -user www-data -o -perm /o=rwx") == ""
     start_socket(machine)
-    start_nginx(machine, "include snippets/fcgilimit.conf;")
+    start_nginx(machine)
     assert_limits(machine)
     if command != "status":
         assert machine.get("/cgi-bin/hello.cgi", f"-H 'X-API-Key: {output}'").remaining == 8
@@ -157,7 +184,7 @@ def test_stopping_the_service_lets_a_request_finish(machine):
     slow = "touch /run/lock/begun\nuntil [ -e /run/go ]; do sleep 0.05; done\nid"
     machine.write("/usr/lib/cgi-bin/slow.cgi", HELLO.replace("id -un", slow + " -un"), 755)
     worker = start_socket(machine)
-    start_nginx(machine, "include snippets/fcgilimit.conf;")
+    start_nginx(machine)
     client = machine.start(
         "curl -fsS -o /run/answer http://127.0.0.1/cgi-bin/slow.cgi", "test -e /run/lock/begun"
     )
@@ -167,15 +194,8 @@ def test_stopping_the_service_lets_a_request_finish(machine):
     assert worker.wait(30) == 0
 
 
-# With cgid on, Debian's serve-cgi-bin.conf also claims /cgi-bin/, and must lose.
 @pytest.mark.parametrize(
-    "snippet, modules",
-    [
-        ("fcgilimit", "proxy_fcgi"),
-        ("fcgilimit", "proxy_fcgi cgid"),
-        ("fcgilimit-fcgid", "fcgid cgid"),
-        ("fcgilimit-cgi", "cgid proxy_fcgi"),
-    ],
+    "snippet, modules", [("fcgilimit", "proxy_fcgi cgid"), ("fcgilimit-fcgid", "fcgid cgid")]
 )
 def test_apache(machine, snippet, modules):
     need("a2enconf"), need("/etc/apache2/mods-available/fcgid.load")
@@ -188,20 +208,22 @@ def test_apache(machine, snippet, modules):
     assert_shows_status(machine)
 
 
-# Debian's "cgi" also claims /cgi-bin/, and its "proxy" would answer before fcgilimit was asked.
-@pytest.mark.parametrize("others", ["", "auth cgi fastcgi proxy"])
+# Debian's "proxy" would answer before fcgilimit was asked.
+@pytest.mark.parametrize("others", ["", "auth fastcgi proxy"])
 @pytest.mark.parametrize("snippet", ["fcgilimit", "fcgilimit-cgi"])
 def test_lighttpd(machine, snippet, others):
     need("lighty-enable-mod")
     add_site(machine)
-    machine.run(f"lighty-enable-mod {snippet} fcgilimit-auth fcgilimit-status {others}")
+    machine.run(f"lighty-enable-mod cgi {snippet} fcgilimit-auth fcgilimit-status {others}")
     if others:
         machine.write(
             "/etc/lighttpd/conf-enabled/50-app.conf",
             """
             $SERVER["socket"] == "127.0.0.1:8080" {
-                fastcgi.server = ()
-                alias.url = ("/app/proxied/" => "/var/www/html/app/")
+                $HTTP["url"] =^ "/app/" {
+                    fastcgi.server = ()
+                    alias.url = ("/app/proxied/" => "/var/www/html/app/")
+                }
             } else $HTTP["url"] =^ "/app/proxied/" {
                 proxy.server = ("" => (("host" => "127.0.0.1", "port" => 8080)))
             }
@@ -219,7 +241,6 @@ def test_nginx(machine):
     start_nginx(
         machine,
         """
-        include snippets/fcgilimit.conf;
         include snippets/fcgilimit-status.conf;
         include snippets/fcgilimit-auth.conf;
         location /app/ { include snippets/fcgilimit-auth-location.conf; }""",

@@ -25,10 +25,14 @@ INSTALLED = {
 class InstalledServer(Server):
     """The installed snippet must find the program and the config by itself."""
 
+    def install(self):
+        prefix = self.site.folder / "prefix"
+        for file in [*prefix.glob("share/fcgilimit/servers/*"), *prefix.glob("libexec/*/lighttpd-*")]:
+            text = file.read_text().replace("/usr/lib/cgi-bin", str(self.site.cgi_bin))
+            file.write_text(text.replace("/run/lighttpd", str(self.site.scratch)))
+
     def snippet(self, name):
-        text = (self.site.folder / f"prefix/share/fcgilimit/servers/{name}.conf").read_text()
-        text = text.replace("/usr/lib/cgi-bin", str(self.site.cgi_bin))
-        return text.replace("/run/lighttpd", str(self.run))
+        return f'include "{self.site.folder}/prefix/share/fcgilimit/servers/{name}.conf"'
 
 
 @pytest.fixture
