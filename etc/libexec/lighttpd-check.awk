@@ -1,3 +1,4 @@
+#!/usr/bin/awk -f
 # Reads the output of "lighttpd -p": see lighttpd-check. Block 0 is the global one, and of two
 # blocks that apply to a request, the one with the higher number wins.
 

@@ -154,9 +154,10 @@ static struct route to_script(const struct app *app, const struct script *script
     const struct route route = {.app = app, .script = script->path, .params = script->params};
     if (script->folder_to_name != NULL && is_folder(app->cgi) &&
         file_identity(script->folder_to_name) != file_identity(app->cgi))
-        return failed(route, 403,
-                      "mod_proxy_fcgi does not check Options ExecCGI, so outside a ScriptAlias each "
-                      "folder of programs needs an [app] of its own");
+        return failed(
+            route, 403,
+            "mod_proxy_fcgi does not check Options ExecCGI, so outside a ScriptAlias each "
+            "folder of programs needs an [app] of its own");
     return check_runnable(route, script->as_named, self);
 }
 

@@ -334,8 +334,9 @@ struct page page_of_error(int status, const struct decision *decision,
         .status = status,
         .type = "about:blank",
         .title = status_reason(status),
-        .detail = status == 413 ? "The request's body is larger than this site accepts."
-                                : "The request could not be served. The server's error log says why.",
+        .detail = status == 413
+                      ? "The request's body is larger than this site accepts."
+                      : "The request could not be served. The server's error log says why.",
     };
     if (decision != NULL)
         quota_headers(&page.headers, decision, NULL);

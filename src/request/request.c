@@ -177,7 +177,8 @@ static bool is_past_limit(const struct body *body, long long size)
 bool request_is_too_large(const struct request *request)
 {
     const struct body *body = &request->body;
-    return body->most > 0 && is_past_limit(body, max64(body->taken, request_content_length(request)));
+    return body->most > 0 &&
+           is_past_limit(body, max64(body->taken, request_content_length(request)));
 }
 
 static ssize_t read_source(struct body *body, char *buffer, size_t size)

@@ -19,8 +19,8 @@ struct body {
     size_t ahead_size;
     long long taken; /* from the source */
     long long most;  /* that may be; 0 for no limit */
-    bool ended;  /* the source has no more */
-    bool broken; /* because it failed */
+    bool ended;      /* the source has no more */
+    bool broken;     /* because it failed */
 };
 
 enum web_server { SERVER_OTHER, SERVER_APACHE, SERVER_LIGHTTPD, SERVER_NGINX };

@@ -2,7 +2,6 @@
 
 import http.client
 import os
-import shutil
 import socket
 from dataclasses import dataclass
 from pathlib import Path

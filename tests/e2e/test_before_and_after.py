@@ -21,11 +21,14 @@ ANN = {"Authorization": "Basic " + base64.b64encode(b"ann:secret").decode()}
 HERE = "Include /usr/share/fcgilimit/servers/apache-here.conf"
 INSTEAD = "<IfDefine FCGILIMIT_HANDLER>\nSetHandler ${FCGILIMIT_HANDLER}\n</IfDefine>\n" + HERE
 SERVICE = "/run/fcgilimit.sock"
+LIGHTTPD_PHP_WORKER = """"socket" => "/run/lighttpd/fcgilimit-php.sock",
+    "bin-path" => "/usr/bin/fcgilimit -c /etc/fcgilimit.ini", "max-procs" => 1"""
 
 # What differs from one request to the next, and what the manual says that fcgilimit changes.
 UNEQUAL_VARIABLES = re.compile(
     r"^(REMOTE_PORT|SERVER_PORT|RATELIMIT_PLAN|RATELIMIT_CLIENT|FCGI_ROLE|proxy-nokeepalive"
-    r"|FCGILIMIT_(CONFIG|FOR_cgi-script|NUL_cgi-script|MAX_BODY))=.*\n", re.M
+    r"|FCGILIMIT_(CONFIG|FOR_cgi-script|NUL_cgi-script|MAX_BODY))=.*\n",
+    re.M,
 )
 CLOCKS_AND_TOKENS = re.compile(r"\d\d:\d\d(:\d\d)?|\b\d{10}\b|\b[0-9a-f]{32}\b")
 UNEQUAL_HEADERS = re.compile(
@@ -40,7 +43,13 @@ def lay_out(site, setup):
         site.write(f"cgi-bin/{name}", cgi, 0o755)
     for name in ["app/show.cgi", "app/uploads/show.cgi", "php/show.cgi"]:
         site.write(f"www/{name}", cgi, 0o755)
-    for name in ["app/show.php", "app/show.phtml", "php/show.php", "php/show.phtml", "php/admin.php"]:
+    for name in [
+        "app/show.php",
+        "app/show.phtml",
+        "php/show.php",
+        "php/show.phtml",
+        "php/admin.php",
+    ]:
         site.write(f"www/{name}", php)
     for folder in "cgi-bin", "www/app":
         site.write(f"{folder}/style.css", "p {}")
@@ -62,7 +71,10 @@ def add_packages(site, setup):
         add_git_apps(site)
     if "awstats" in setup.name:
         need("/usr/lib/cgi-bin/man/man2html"), need("/usr/lib/cgi-bin/awstats.pl")
-        site.write("www/awstats.conf", f'SiteDomain="a"\nLogFile="/dev/null"\nLogFormat=1\nDirData="{site.scratch}"')
+        site.write(
+            "www/awstats.conf",
+            f'SiteDomain="a"\nLogFile="/dev/null"\nLogFormat=1\nDirData="{site.scratch}"',
+        )
     return add_dokuwiki(site) if "DokuWiki" in setup.name else []
 
 
@@ -88,10 +100,11 @@ def fill_in(text, family, way, sockets):
     naming = {"apache": r"SetEnv FCGILIMIT_APP \1", "nginx": r"fastcgi_param FCGILIMIT_APP \1;"}
     text = re.sub("@APP (.*?)@", naming.get(family, "") if way else "", text)
 
-    text = text.replace("@MAX_BODY@", "SetEnv FCGILIMIT_MAX_BODY 1000" if way == apache.WAYS[0] else "")
+    text = text.replace(
+        "@MAX_BODY@", "SetEnv FCGILIMIT_MAX_BODY 1000" if way == apache.WAYS[0] else ""
+    )
     if family == "lighttpd" and way:
-        worker = '"/run/lighttpd/fcgilimit.sock", "bin-path" => "/usr/bin/fcgilimit -c /etc/fcgilimit.ini"'
-        text = text.replace('"@PHP@"', worker.replace("fcgilimit.sock", "fcgilimit-php.sock") + ', "max-procs" => 1')
+        text = text.replace('"socket" => "@PHP@"', LIGHTTPD_PHP_WORKER)
 
     def mapping(mark):
         keys = ", ".join(f'"{key}" => fcgilimit' for key in mark[1].split())
@@ -138,7 +151,11 @@ def assert_same(bare, limited, ask, login):
     assert before.status == (ask.ann if login and ask.ann else ask.stranger), url
     if after.headers["Content-Type"] == "application/problem+json":
         # What cannot be run gets an error of ours, in place of that of fcgiwrap or mod_cgi.
-        assert after.status == before.status or {after.status, before.status} <= {403, 404, 500}, url
+        assert after.status == before.status or {after.status, before.status} <= {
+            403,
+            404,
+            500,
+        }, url
         return
     assert comparable(after, limited) ^ comparable(before, bare) == set(), url
     if after.status == 200:
@@ -157,7 +174,9 @@ def test_the_site_is_the_same(site, setup, way):
     if family == "nginx":
         sockets["cgi"] = str(start_fcgiwrap(site))
     write_config(site, setup, sockets["fpm"])
-    bare, limited = (start(site, setup, family, each, sockets, way == "apache-fcgid") for each in (None, way))
+    bare, limited = (
+        start(site, setup, family, each, sockets, way == "apache-fcgid") for each in (None, way)
+    )
     for ask in setup.asks:
         for login in {}, ANN:
             assert_same(bare, limited, ask, login)
@@ -180,7 +199,14 @@ def test_plain_cgi_in_the_place_of_a_program_under_apache(site):
     site.configure("[app a]\ncgi = admin.cgi\n[limit a]\nrate = 1/min", app="")
     assert server.get("/cgi-bin/admin.cgi/more").status == 401
     after = server.get("/cgi-bin/admin.cgi/more?a+b", headers=ANN).env
-    for name in "(user)", "(arguments)", "SCRIPT_NAME", "PATH_INFO", "PATH_TRANSLATED", "REMOTE_USER":
+    for name in (
+        "(user)",
+        "(arguments)",
+        "SCRIPT_NAME",
+        "PATH_INFO",
+        "PATH_TRANSLATED",
+        "REMOTE_USER",
+    ):
         assert after[name] == before[name]
     assert "HTTP_AUTHORIZATION" not in after
     assert server.get("/cgi-bin/admin.cgi", headers=ANN).status == 429

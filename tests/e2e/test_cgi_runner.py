@@ -152,16 +152,21 @@ def test_a_client_that_leaves_ends_its_app(site, worker):
 
 
 def test_a_script_that_has_written_all_still_saves_when_its_client_has_left(site, worker):
-    site.write("cgi-bin/book.cgi", "#!/bin/sh\necho\necho Thanks\nsleep 0.3\ntouch $HOME/entry", 0o755)
+    site.write(
+        "cgi-bin/book.cgi", "#!/bin/sh\necho\necho Thanks\nsleep 0.3\ntouch $HOME/entry", 0o755
+    )
     with connect(worker.socket) as connection:
-        connection.sendall(fastcgi.opening(site.params(script="book.cgi")) + fastcgi.whole_body(b""))
+        connection.sendall(
+            fastcgi.opening(site.params(script="book.cgi")) + fastcgi.whole_body(b"")
+        )
     until((site.scratch / "entry").exists)
 
 
 def test_work_after_the_output_is_closed_is_bound_by_max_time_alone(site, worker):
     site.write(
         "cgi-bin/late.cgi",
-        "#!/bin/sh\necho\necho done\nexec >&-\nsleep 1.3\ntouch $HOME/late\nsleep 9\ntouch $HOME/never",
+        "#!/bin/sh\necho\necho done\nexec >&-\n"
+        "sleep 1.3\ntouch $HOME/late\nsleep 9\ntouch $HOME/never",
         0o755,
     )
     answer = worker.ask(script="late.cgi")
@@ -171,7 +176,9 @@ def test_work_after_the_output_is_closed_is_bound_by_max_time_alone(site, worker
 
 
 def test_a_crash_after_all_that_was_promised_spoils_nothing(site, worker):
-    site.write("cgi-bin/all.cgi", "#!/bin/sh\nprintf 'Content-Length: 3\\n\\nall'\nkill -SEGV $$", 0o755)
+    site.write(
+        "cgi-bin/all.cgi", "#!/bin/sh\nprintf 'Content-Length: 3\\n\\nall'\nkill -SEGV $$", 0o755
+    )
     answer = worker.ask(script="all.cgi")
     assert (answer.text, answer.ended) == ("all", True)
 

@@ -90,7 +90,9 @@ def test_files_in_the_folder_add_up(site, serve):
     site.write("fcgilimit.d/.b.ini.swp", "an editor's")
     worker = serve("[limit a]\nrate = 9/hour")
     said = site.run("check").stdout
-    assert "fcgilimit.d/b.ini\n" in said and "near.txt is not read" not in said and "swp" not in said
+    assert (
+        "fcgilimit.d/b.ini\n" in said and "near.txt is not read" not in said and "swp" not in said
+    )
     assert worker.statuses(3) == [200, 200, 429]
 
     site.write("fcgilimit.d/c.conf", "[limit c]\nrate = 0")

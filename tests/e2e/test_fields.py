@@ -1,4 +1,4 @@
-"""Whenever PHP, CGI.pm, Python or cgit sees a field, a limit on it applies. Honest forms are sure."""
+"""Whenever PHP, CGI.pm, Python or cgit sees a field, a limit on it applies."""
 import collections
 import http.server
 import json
@@ -49,7 +49,8 @@ def as_bytes(text):
 
 def send(socket, params, body):
     params = {
-        name: as_bytes(str(value)).decode(errors="surrogateescape") for name, value in params.items()
+        name: as_bytes(str(value)).decode(errors="surrogateescape")
+        for name, value in params.items()
     }
     return fastcgi.ask(socket, params, as_bytes(body))
 
@@ -83,7 +84,8 @@ def start_reader(site, *command):
 def readers(site):
     need("/usr/share/perl5/CGI.pm"), need("/usr/lib/python3*/cgi.py")
     perl, python, php = (
-        site.write(name, (READERS / name).read_text()) for name in ("perl.pl", "python.py", "php.php")
+        site.write(name, (READERS / name).read_text())
+        for name in ("perl.pl", "python.py", "php.php")
     )
     socket = site.scratch / "php.sock"
     start_php(site, socket, settings=["display_errors=0", "display_startup_errors=0"])
@@ -105,7 +107,9 @@ def test_a_field_that_any_app_sees_is_limited(limits_on, readers):
             assert "value" in limits or b"guess".hex() not in values, (app, request)
             seers += [app] * bool(values)
         assert seers or request not in KNOWN
-        seen.update(seers + ["disputed"] * (0 < len(seers) < 3) + ["sure"] * ("doubt" not in limits))
+        seen.update(
+            seers + ["disputed"] * (0 < len(seers) < 3) + ["sure"] * ("doubt" not in limits)
+        )
     assert min(seen.values()) > ROUNDS / 20 and len(seen) == 5, seen
 
 
@@ -117,7 +121,9 @@ def test_a_page_that_cgit_sees_is_limited(site, limits_on):
         for _ in range(chance.choice([1, 1, 2])):
             query = without_controls(bend(chance, query))
         env = {b"QUERY_STRING": as_bytes(query), b"CGIT_CONFIG": bytes(site.folder / "cgitrc")}
-        page = site.start("/usr/lib/cgit/cgit.cgi", env=env, stdout=subprocess.PIPE).communicate()[0]
+        page = site.start("/usr/lib/cgit/cgit.cgi", env=env, stdout=subprocess.PIPE).communicate()[
+            0
+        ]
         if b"diffstat" in page:
             diffs += 1
             assert "costly" in limits_on(Request(query)), query
@@ -174,7 +180,11 @@ def test_what_real_clients_send_raises_no_doubt(site, limits_on, recorder):
 @pytest.mark.parametrize(
     "library, kind, head",
     [
-        (".NET", 'boundary="A"', "Content-Type: text/plain\r\nContent-Disposition: form-data; name=a"),
+        (
+            ".NET",
+            'boundary="A"',
+            "Content-Type: text/plain\r\nContent-Disposition: form-data; name=a",
+        ),
         (
             ".NET, a file",
             'boundary="A"',

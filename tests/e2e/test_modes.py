@@ -33,7 +33,9 @@ def test_plain_cgi_never_runs_itself(site):
     assert [site.plain(script=name).status for name in ("link.cgi", "copy.cgi")] == [403, 403]
     assert site.plain(SCRIPT_FILENAME=site.plain_program, PATH_INFO="/../fcgilimit").status == 403
     site.configure(LIMIT, app=f"cgi = {site.plain_program}")
-    assert "does not run itself" in site.plain(ip="192.0.2.2", SCRIPT_FILENAME=site.plain_program).log
+    assert (
+        "does not run itself" in site.plain(ip="192.0.2.2", SCRIPT_FILENAME=site.plain_program).log
+    )
 
 
 def test_plain_cgi_is_exact_and_keeps_its_log_short(site):

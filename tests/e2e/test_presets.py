@@ -108,7 +108,10 @@ def test_every_costly_spelling_shares_one_budget(site, name, program, costly, pl
     exhaust_strangers_budget(site, name)
     other = CGIT + CGIT_COSTLY[0][0] if name == "gitweb" else GITWEB + GITWEB_COSTLY[3][0]
     assert server.get(other).body.startswith(TARBALL)
-    assert "Set-Cookie" not in server.get("/cgi-bin/probe.cgi?do=raw&text=Content-Type:text/html||").headers
+    assert (
+        "Set-Cookie"
+        not in server.get("/cgi-bin/probe.cgi?do=raw&text=Content-Type:text/html||").headers
+    )
     for number, (*request, _) in enumerate(requests):
         assert server.get(*request, client=number + 100).status == 429, request
     assert [server.get(program + page).status for page in plain] == [200] * len(plain)
@@ -134,7 +137,9 @@ def test_git_over_http(site):
     add_git_apps(site)
     (site.cgi_bin / "git").symlink_to("/usr/lib/git-core/git-http-backend")
     app = f"cgi = {site.cgi_bin}/git\nenv = GIT_PROJECT_ROOT={site.folder}/repos\n"
-    use_presets(site, f"[app git]\n{app}env = GIT_HTTP_EXPORT_ALL=1", git=("= 60/10min", "= 2/10min"))
+    use_presets(
+        site, f"[app git]\n{app}env = GIT_HTTP_EXPORT_ALL=1", git=("= 60/10min", "= 2/10min")
+    )
     url = Server(site, "nginx").url + "/cgi-bin/git/repo"
     git("clone", url, site.folder / "clone")
     git("-C", site.folder / "clone", "fetch")
@@ -174,7 +179,8 @@ def test_an_api(site):
 
     def left(endpoint, **params):
         found = re.search(
-            r'"api-calls";a=(\d+)', worker.ask(api + endpoint, **params).headers.get("RateLimit", "")
+            r'"api-calls";a=(\d+)',
+            worker.ask(api + endpoint, **params).headers.get("RateLimit", ""),
         )
         return found and int(found[1])
 

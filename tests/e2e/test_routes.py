@@ -18,7 +18,8 @@ def apps(site):
 
     def configure(**sections):
         text = "".join(
-            f"[app {name.strip('_')}]\n{lines}\nenv = APP={name}\n" for name, lines in sections.items()
+            f"[app {name.strip('_')}]\n{lines}\nenv = APP={name}\n"
+            for name, lines in sections.items()
         )
         if "fastcgi" in text:
             start_php(site, site.scratch / "php.sock")
@@ -64,7 +65,9 @@ def test_the_server_can_name_the_app(apps):
 
 
 def test_no_url_and_no_doubt_leads_to_another_app(apps):
-    ask = apps(php="match = /**/*.php\nfastcgi = PHP", odd="match = ?odd\ncgi = srv", rest="cgi = srv")
+    ask = apps(
+        php="match = /**/*.php\nfastcgi = PHP", odd="match = ?odd\ncgi = srv", rest="cgi = srv"
+    )
     assert ask("srv/tool.cgi", "/tool/tree/index.php") == "rest"
     assert ask("srv/tool.cgi", "/?odd") == "odd"
     assert ask("srv/tool.cgi", body=b"x" * 70_000, CONTENT_TYPE=FORM) == "rest"

@@ -122,7 +122,9 @@ def test_a_refused_upload_gets_its_answer(site, snippet):
 def test_a_bearer_key_counts_under_apache_and_is_kept_from_the_script(site, snippet):
     site.configure("[limit pages]\nrate = 3/min\nrate.paid = 100/min")
     key = site.run("key", "add", "shop", "--plan", "paid").stdout.strip()
-    answer = Server(site, snippet).get(PROBE + "?do=env", headers={"Authorization": f"Bearer {key}"})
+    answer = Server(site, snippet).get(
+        PROBE + "?do=env", headers={"Authorization": f"Bearer {key}"}
+    )
     assert answer.remaining == 99 and key not in answer.text
 
 

@@ -135,7 +135,9 @@ def test_the_service_confines_programs_no_more_than_the_web_servers_do(machine):
     def settings(name):
         return set(machine.run(f"sed -n 's/=.*//p' /lib/systemd/system/{name}.service").split())
 
-    of_servers = settings("apache2") | settings("lighttpd") | settings("nginx") | settings("fcgiwrap")
+    of_servers = (
+        settings("apache2") | settings("lighttpd") | settings("nginx") | settings("fcgiwrap")
+    )
     assert settings("fcgilimit") - of_servers == {"RestartSec", "StartLimitIntervalSec"}
     assert "PrivateTmp" not in settings("fcgilimit")
 

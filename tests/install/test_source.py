@@ -27,7 +27,10 @@ class InstalledServer(Server):
 
     def install(self):
         prefix = self.site.folder / "prefix"
-        for file in [*prefix.glob("share/fcgilimit/servers/*"), *prefix.glob("libexec/*/lighttpd-*")]:
+        for file in [
+            *prefix.glob("share/fcgilimit/servers/*"),
+            *prefix.glob("libexec/*/lighttpd-*"),
+        ]:
             text = file.read_text().replace("/usr/lib/cgi-bin", str(self.site.cgi_bin))
             file.write_text(text.replace("/run/lighttpd", str(self.site.scratch)))
 

@@ -9,7 +9,15 @@ SYNTAX = [
     *"& ; = + % . [ ] [] [x] / , : \" ' \\ - -- * ( <".split(),
     *[" ", "\t", "\r", "\n", "\r\n", "\r\n\r\n", "\r\n ", "\0", "\x85", "\xa0"],
     *"%00 %20 %3d %26 %5B%5D %70 %u0070 %2570".split(),
-    *["name=", "; name=x", '; name="x"', "; filename=x", '; filename="', "; boundary=B", "boundary"],
+    *[
+        "name=",
+        "; name=x",
+        '; name="x"',
+        "; filename=x",
+        '; filename="',
+        "; boundary=B",
+        "boundary",
+    ],
 ]
 TYPES = [
     None,

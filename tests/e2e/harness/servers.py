@@ -96,7 +96,7 @@ class Server:
     """`names` are snippets for one server, and `extra` is the site's own config.
 
     With a snippet for /cgi-bin/, the site has that folder too, unless `cgi_bin` is False. Debian's
-    paths in any of these lead to the test's folders; with `debian`, /usr/lib/cgi-bin is the real one.
+    paths in any of these lead to the test's folders, but with `debian` /usr/lib/cgi-bin stays.
     """
 
     def __init__(self, site, *names, extra="", family=None, **options):
@@ -144,7 +144,9 @@ class Server:
             "include fastcgi_params": "include /etc/nginx/fastcgi_params",
         }
         if not self.options.get("debian"):
-            places.update({"/usr/lib/cgi-bin": site.cgi_bin, "root /usr/lib;": f"root {site.folder};"})
+            places.update(
+                {"/usr/lib/cgi-bin": site.cgi_bin, "root /usr/lib;": f"root {site.folder};"}
+            )
         for installed, here in places.items():
             text = text.replace(installed, str(here))
         return text

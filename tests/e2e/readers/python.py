@@ -15,5 +15,7 @@ for line in sys.stdin:
         seen = {}
     for name, values in seen.items():
         texts = [value if isinstance(value, (str, bytes)) else "" for value in values]
-        seen[name] = [(text.encode("latin-1") if isinstance(text, str) else text).hex() for text in texts]
+        seen[name] = [
+            (text.encode("latin-1") if isinstance(text, str) else text).hex() for text in texts
+        ]
     print(json.dumps(seen), flush=True)

@@ -49,7 +49,7 @@ SETUPS = [
     Setup("a password in Location", ALIAS + within("Location /cgi-bin/admin.cgi"), AROUND_ADMIN),
     Setup(
         "a password in If",
-        ALIAS + within("If \"%{QUERY_STRING} =~ /edit/\""),
+        ALIAS + within('If "%{QUERY_STRING} =~ /edit/"'),
         [Ask(SHOW), locked(SHOW + "?do=edit")],
     ),
     Setup(
@@ -175,7 +175,10 @@ SETUPS = [
     Setup(
         "a body limit and headers of the site's own",
         ALIAS
-        + within("Directory /usr/lib/cgi-bin", "LimitRequestBody 1000\n@MAX_BODY@\nHeader set X-Site mine"),
+        + within(
+            "Directory /usr/lib/cgi-bin",
+            "LimitRequestBody 1000\n@MAX_BODY@\nHeader set X-Site mine",
+        ),
         [Ask(SHOW, body=b"x" * 1000), Ask(SHOW, 413, body=b"x" * 1001)],
     ),
     Setup(
@@ -249,7 +252,9 @@ SETUPS = [
         [
             Ask("/cgi-bin/man/man2html?man2html", shows="format a manual page"),
             Ask("/cgi-bin/man/man2html?1+man2html", shows="format a manual page"),
-            locked("/cgi-bin/awstats.pl?configdir=/var/www/html&framename=mainright", shows="Visits"),
+            locked(
+                "/cgi-bin/awstats.pl?configdir=/var/www/html&framename=mainright", shows="Visits"
+            ),
         ],
         options={"debian": True},
     ),

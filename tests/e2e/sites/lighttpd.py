@@ -35,7 +35,8 @@ def where(condition, rules):
 SETUPS = [
     Setup(
         "a plain cgi-bin",
-        CGI_BIN + 'server.modules += ("mod_setenv")\nsetenv.set-environment = ("COLOUR" => "green")',
+        CGI_BIN
+        + 'server.modules += ("mod_setenv")\nsetenv.set-environment = ("COLOUR" => "green")',
         [
             Ask(SHOW + "/a%20b/c?x=1"),
             Ask(SHOW + "?two+words"),
@@ -180,7 +181,9 @@ SETUPS = [
         + login("/cgi-bin/awstats.pl"),
         [
             Ask("/cgi-bin/man/man2html?query=man2html", shows="format a manual page"),
-            locked("/cgi-bin/awstats.pl?configdir=/var/www/html&framename=mainright", shows="Visits"),
+            locked(
+                "/cgi-bin/awstats.pl?configdir=/var/www/html&framename=mainright", shows="Visits"
+            ),
         ],
         options={"debian": True},
     ),

@@ -172,7 +172,8 @@ SETUPS = [
             Ask("/gitweb/?p=repo;a=tree", shows="README"),
             static("/gitweb/static/gitweb.css"),
         ],
-        "[app cgit]\ncgi = /usr/lib/cgit/cgit.cgi\n[app gitweb]\ncgi = /usr/share/gitweb/gitweb.cgi\n"
+        "[app cgit]\ncgi = /usr/lib/cgit/cgit.cgi\n"
+        "[app gitweb]\ncgi = /usr/share/gitweb/gitweb.cgi\n"
         "[app php]\nmatch = /**/*.php\nfastcgi = @FPM@",
         options={"debian": True},
     ),
@@ -186,7 +187,9 @@ SETUPS = [
         [
             Ask("/cgi-bin/man/man2html?query=man2html", shows="format a manual page"),
             Ask("/cgi-bin/man/man2html?man2html"),
-            locked("/cgi-bin/awstats.pl?configdir=/var/www/html&framename=mainright", shows="Visits"),
+            locked(
+                "/cgi-bin/awstats.pl?configdir=/var/www/html&framename=mainright", shows="Visits"
+            ),
         ],
         options={"debian": True},
     ),
