@@ -43,6 +43,8 @@ function enter_block(number, condition,    parent, part) {
     host[number] = part[2] == "host" && part[3] ~ /==/ ? part[4] : host[parent]
     if (condition == "$HTTP[\"url\"] =^ \"/cgi-bin/\"" && !parent)
         cgi_bin = number
+    if (condition == "$HTTP[\"url\"] =^ \"/fcgilimit/\"" && !parent)
+        dashboard = number
 }
 
 function may_overlap(a, b) {
@@ -58,6 +60,8 @@ function may_overlap(a, b) {
     option = $1
     indent = match($0, /[^ ]/) + 4
     is_set[open[depth], option] = 1
+    if (option ~ /^auth\.backend/)
+        sets_backend[open[depth]] = 1
     if (option ~ /^cgi\./ && option != "cgi.assign" && $3 !~ /disable/)
         cgi_option[open[depth]] = option
 }
@@ -110,7 +114,7 @@ function check_mappings(    block, other) {
     for (block in maps_to_us) {
         check_keys(block + 0)
         for (other in title) {
-            if (may_overlap(block, other))
+            if (may_overlap(block, other) && !(dashboard && other + 0 == dashboard))
                 check_beside(block + 0, other + 0)
         }
     }
@@ -132,6 +136,14 @@ function check_cgi_bin(    other) {
         clash(php " may be meant for PHP's own server: use fcgilimit-by-hand")
 }
 
+function check_dashboard(    other) {
+    for (other in title) {
+        if (other + 0 > dashboard && may_overlap(dashboard, other) && other in sets_backend)
+            clash(title[other] " would replace the dashboard's password: move it above " \
+                  "fcgilimit-status")
+    }
+}
+
 # Only a streamed answer can be seen to break off. mod_deflate compresses no stream, though.
 function may_stream() {
     return !((0 SUBSEP "server.stream-response-body") in is_set) &&
@@ -141,12 +153,14 @@ function may_stream() {
 END {
     if (task == "mappings")
         check_mappings()
+    else if (task == "dashboard")
+        check_dashboard()
     else
         check_cgi_bin()
     if (failed)
         exit 1
     if (task == "plain-cgi-bin")
         print "cgi.assign := (\"\" => \"/usr/libexec/fcgilimit/fcgilimit.cgi\")"
-    if (task != "mappings" && may_stream())
+    if (task ~ /cgi-bin/ && may_stream())
         print "server.stream-response-body = 1"
 }

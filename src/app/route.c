@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "app/script.h"
@@ -152,12 +153,6 @@ static struct route to_script(const struct app *app, const struct script *script
     if (app->fastcgi != NULL)
         return (struct route){.app = app, .script = script->fastcgi_path};
     const struct route route = {.app = app, .script = script->path, .params = script->params};
-    if (script->folder_to_name != NULL && is_folder(app->cgi) &&
-        file_identity(script->folder_to_name) != file_identity(app->cgi))
-        return failed(
-            route, 403,
-            "mod_proxy_fcgi does not check Options ExecCGI, so outside a ScriptAlias each "
-            "folder of programs needs an [app] of its own");
     return check_runnable(route, script->as_named, self);
 }
 
@@ -179,11 +174,19 @@ static struct route to_app(struct arena *arena, const struct app *app, const str
                                         : "the [app] that the web server named does not cover it");
 }
 
+/* lighttpd cannot add a param without hiding the site's own, but can tell a worker that it starts.
+ */
+static const char *app_named_by_server(const struct request *request)
+{
+    const char *name = request_param(request, "FCGILIMIT_APP");
+    return name != NULL ? name : getenv("FCGILIMIT_APP");
+}
+
 struct route route_find(const struct config *config, struct request *request, const char *self)
 {
     const struct script script = script_named_by(request, self);
     const struct route nowhere = {.script = script.path};
-    const char *name = request_param(request, "FCGILIMIT_APP");
+    const char *name = app_named_by_server(request);
     if (name == NULL && *script.path != '\0') {
         const struct app *app = app_by_script(config, request, &script);
         return app != NULL ? to_script(app, &script, self)

@@ -29,8 +29,7 @@ static void from_filename(const struct request *request, const char *first, stru
         script->fastcgi_path = path_resolve(arena, "/", without_proxy_url(last));
 }
 
-/* The script is the first part of root and name together that is no folder. The rest is PATH_INFO.
- */
+/* The script is the first part of root and name that is no folder. The rest is PATH_INFO. */
 static void from_root(struct arena *arena, const char *root, const char *name,
                       struct script *script)
 {
@@ -63,7 +62,5 @@ struct script script_named_by(const struct request *request, const char *self)
         from_filename(request, filename, &script);
     else if (root != NULL && name != NULL)
         from_root(request->arena, root, name, &script);
-    if (request_param(request, "FCGILIMIT_NO_SUBFOLDERS") != NULL)
-        script.folder_to_name = path_folder(request->arena, script.path);
     return self != NULL && file_identity(script.as_named) == file_identity(self) ? none : script;
 }

@@ -6,10 +6,8 @@
 struct script {
     const char *path;     /* with "." and ".." resolved; "" if the server names none */
     const char *as_named; /* which may be no file at all where `path` is one, as in "a.cgi/" */
-    const char
-        *fastcgi_path; /* of two SCRIPT_FILENAME, fcgiwrap takes the first and PHP the last */
-    /* The folder that it is in, if the config must name that one and not one above; else NULL. */
-    const char *folder_to_name;
+    /* Of two SCRIPT_FILENAME, fcgiwrap takes the first, and PHP this one. */
+    const char *fastcgi_path;
     struct strings params; /* what a CGI program must be told in place of the server's */
 };
 

@@ -109,7 +109,7 @@ static struct page report_page(const struct limiter *limiter, const struct reque
         header_add(&page.headers, "Allow", "GET, HEAD");
         return page;
     }
-    /* Under lighttpd, a later block of the site's can take away the password that a snippet set. */
+    /* A rule of the site's own can take away the password that a snippet set. */
     if (request_param(request, "FCGILIMIT_NEEDS_LOGIN") && !request_param(request, "AUTH_TYPE")) {
         log_line("answered 403: the web server asked for no password for the status pages");
         return page_of_error(403, NULL, request);

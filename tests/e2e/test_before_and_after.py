@@ -2,7 +2,6 @@
 import base64
 import hashlib
 import re
-import shutil
 
 import pytest
 
@@ -19,10 +18,11 @@ CASES = [
 ]
 ANN = {"Authorization": "Basic " + base64.b64encode(b"ann:secret").decode()}
 HERE = "Include /usr/share/fcgilimit/servers/apache-here.conf"
-INSTEAD = "<IfDefine FCGILIMIT_HANDLER>\nSetHandler ${FCGILIMIT_HANDLER}\n</IfDefine>\n" + HERE
+INSTEAD = "<IfDefine FCGILIMIT_HANDLER>\nSetHandler ${FCGILIMIT_HANDLER}\n</IfDefine>\n"
 SERVICE = "/run/fcgilimit.sock"
 LIGHTTPD_PHP_WORKER = """"socket" => "/run/lighttpd/fcgilimit-php.sock",
-    "bin-path" => "/usr/bin/fcgilimit -c /etc/fcgilimit.ini", "max-procs" => 1"""
+    "bin-path" => "/usr/bin/fcgilimit -c /etc/fcgilimit.ini", "max-procs" => 1,
+    "bin-environment" => ("FCGILIMIT_APP" => "php")"""
 
 # What differs from one request to the next, and what the manual says that fcgilimit changes.
 UNEQUAL_VARIABLES = re.compile(
@@ -41,8 +41,10 @@ def lay_out(site, setup):
     cgi, php = ((site.cgi_bin / name).read_text() for name in ("show.cgi", "show.php"))
     for name in ["admin.cgi", "sub/show.cgi", "odd 100%.cgi"]:
         site.write(f"cgi-bin/{name}", cgi, 0o755)
-    for name in ["app/show.cgi", "app/uploads/show.cgi", "php/show.cgi"]:
+    for name in ["app/show.cgi", "app/off.cgi", "app/sub/show.cgi", "php/show.cgi"]:
         site.write(f"www/{name}", cgi, 0o755)
+    for name in ["show.cgi", "show.fcgi"]:
+        site.write(f"www/app/uploads/{name}", cgi, 0o755)
     for name in [
         "app/show.php",
         "app/show.phtml",
@@ -62,7 +64,9 @@ def lay_out(site, setup):
         if text is None:
             (site.folder / name).unlink()
         else:
-            site.write(name, text.replace("/var/www/html", str(site.folder / "www")))
+            text = text.replace("@INSTEAD@", INSTEAD)
+            mode = 0o755 if text.startswith("#!") else 0o644
+            site.write(name, text.replace("/var/www/html", str(site.folder / "www")), mode)
 
 
 def add_packages(site, setup):
@@ -100,9 +104,8 @@ def fill_in(text, family, way, sockets):
     naming = {"apache": r"SetEnv FCGILIMIT_APP \1", "nginx": r"fastcgi_param FCGILIMIT_APP \1;"}
     text = re.sub("@APP (.*?)@", naming.get(family, "") if way else "", text)
 
-    text = text.replace(
-        "@MAX_BODY@", "SetEnv FCGILIMIT_MAX_BODY 1000" if way == apache.WAYS[0] else ""
-    )
+    repeated = way in (apache.SERVICE, apache.BOTH)
+    text = text.replace("@MAX_BODY@", "SetEnv FCGILIMIT_MAX_BODY 1000" if repeated else "")
     if family == "lighttpd" and way:
         text = text.replace('"socket" => "@PHP@"', LIGHTTPD_PHP_WORKER)
 
@@ -125,7 +128,7 @@ def start(site, setup, family, way, sockets, fcgid):
     if fcgid:
         options["modules"] = [*options.get("modules", []), "fcgid"]
     config = fill_in(setup.config, family, way, sockets)
-    return Server(site, *filter(None, [way]), family=family, extra=config, cgi_bin=False, **options)
+    return Server(site, *(way or "").split(), family=family, extra=config, cgi_bin=False, **options)
 
 
 def comparable(answer, server):
@@ -144,7 +147,7 @@ def comparable(answer, server):
     return {answer.status, *headers, *text.splitlines()}
 
 
-def assert_same(bare, limited, ask, login):
+def assert_same(bare, limited, way, ask, login):
     url = ask.url.replace("/var/www/html", str(bare.www))
     headers = {"Host": "example.org", **login, **ask.headers}
     before, after = (server.get(url, ask.body, headers, ask.client) for server in (bare, limited))
@@ -160,7 +163,8 @@ def assert_same(bare, limited, ask, login):
     assert comparable(after, limited) ^ comparable(before, bare) == set(), url
     if after.status == 200:
         assert ask.shows in after.body.decode(errors="replace"), url
-        assert ("X-RateLimit-Remaining" in after.headers) == ask.limited, url
+        is_limited = ask.limited and (not ask.needs or ask.needs in way)
+        assert ("X-RateLimit-Remaining" in after.headers) == is_limited, url
 
 
 @pytest.mark.parametrize("setup, way", CASES)
@@ -175,11 +179,11 @@ def test_the_site_is_the_same(site, setup, way):
         sockets["cgi"] = str(start_fcgiwrap(site))
     write_config(site, setup, sockets["fpm"])
     bare, limited = (
-        start(site, setup, family, each, sockets, way == "apache-fcgid") for each in (None, way)
+        start(site, setup, family, each, sockets, "apache-fcgid" in way) for each in (None, way)
     )
     for ask in setup.asks:
         for login in {}, ANN:
-            assert_same(bare, limited, ask, login)
+            assert_same(bare, limited, way, ask, login)
     if way.endswith("-auth"):
         assert site.totals("client")["allowed"] >= len(setup.asks)
 
@@ -190,23 +194,16 @@ def test_there_are_enough_sites():
 
 def test_plain_cgi_in_the_place_of_a_program_under_apache(site):
     lay_out(site, apache.SETUPS[0])
-    rules = apache.ALIAS + apache.within("Files admin.cgi", apache.LOGIN + "SetEnv FCGILIMIT_APP a")
-    server = Server(site, family="apache", extra=rules + f"SetEnv FCGILIMIT_CONFIG {site.config}")
+    server = Server(site, family="apache", extra=apache.ALIAS + apache.within("Files admin.cgi"))
     before = server.get("/cgi-bin/admin.cgi/more?a+b", headers=ANN).env
 
     (site.cgi_bin / "admin.cgi").rename(site.folder / "admin.cgi")
-    shutil.copy(site.plain_program, site.cgi_bin / "admin.cgi")
+    stand_in = f"export FCGILIMIT_CONFIG={site.config} FCGILIMIT_APP=a\nexec {site.plain_program}"
+    site.write("cgi-bin/admin.cgi", f'#!/bin/sh\n{stand_in} "$@"', 0o755)
     site.configure("[app a]\ncgi = admin.cgi\n[limit a]\nrate = 1/min", app="")
     assert server.get("/cgi-bin/admin.cgi/more").status == 401
     after = server.get("/cgi-bin/admin.cgi/more?a+b", headers=ANN).env
-    for name in (
-        "(user)",
-        "(arguments)",
-        "SCRIPT_NAME",
-        "PATH_INFO",
-        "PATH_TRANSLATED",
-        "REMOTE_USER",
-    ):
+    for name in "(user) (arguments) SCRIPT_NAME PATH_INFO PATH_TRANSLATED REMOTE_USER".split():
         assert after[name] == before[name]
     assert "HTTP_AUTHORIZATION" not in after
     assert server.get("/cgi-bin/admin.cgi", headers=ANN).status == 429

@@ -1,7 +1,11 @@
 """Where a snippet would change more than who runs a program, the server's config test fails."""
+import base64
+import hashlib
+
 import pytest
 
 from harness.servers import Server
+from sites.apache import LOGIN, within
 from sites.lighttpd import CGI_BIN, MOD_AUTH, MOD_CGI, OWN_PHP, login, where
 
 HOST = '$HTTP["host"] == "a.test"'
@@ -20,10 +24,9 @@ def test_suexec(site, snippet):
     assert objection(site, snippet, modules=["suexec"], first="Define FCGILIMIT_BY_HAND") == ""
 
 
-def test_apache_without_the_module_or_with_both_ways(site):
+def test_apache_without_the_module(site):
     assert "a2enmod proxy_fcgi" in objection(site, "apache-proxy-fcgi", without=["proxy_fcgi"])
     assert "FcgidCmdOptions" in objection(site, "apache-fcgid", without=["fcgid"])
-    assert "only one" in objection(site, "apache-fcgid", "apache-proxy-fcgi")
 
 
 @pytest.mark.parametrize("snippet", ["lighttpd", "lighttpd-cgi"])
@@ -73,8 +76,52 @@ def test_lighttpd_by_hand(site):
     assert "mod_fastcgi before mod_cgi" in check(where(APP, HAND_OVER), first=MOD_CGI)
 
 
-def test_the_dashboard_is_shut_if_a_later_block_takes_its_password(site):
+def test_nginx_says_if_rewrites_above_the_snippet_take_its_question(site):
     site.configure("[limit a]\nrate = 9/min")
-    site.write("users", "")
-    server = Server(site, "lighttpd-status", extra=MOD_AUTH + where(HOST, login("/private/")))
-    assert server.get("/fcgilimit/status", headers={"Host": "a.test"}).status == 403
+    site.write("www/page.html", "A page")
+    site.write("www/app/a.txt", "A file")
+    fallback = "if (!-e $request_filename) { rewrite ^ /page.html last; }"
+    asking = "location /app/ { include /usr/share/fcgilimit/servers/nginx-auth-location.conf; }"
+    answer = Server(site, "nginx-auth", first=fallback, extra=asking).get("/app/a.txt")
+    assert answer.status == 500 and b"above the rewrite rules" in answer.body
+
+
+def who_sees_the_dashboard(site, snippets, **options):
+    site.configure("[limit a]\nrate = 9/min")
+    digest = base64.b64encode(hashlib.sha1(b"secret").digest()).decode()
+    site.write("users", "ann:{SHA}" + digest)
+    site.write("fcgilimit.htpasswd", "admin:{SHA}" + digest)
+    server = Server(site, *snippets, **options)
+
+    def sees(user):
+        basic = "Basic " + base64.b64encode(f"{user}:secret".encode()).decode()
+        headers = {"Host": "a.test", **({"Authorization": basic} if user != "anyone" else {})}
+        return server.get("/fcgilimit/status", headers=headers).status == 200
+
+    return list(filter(sees, ["anyone", "ann", "admin"]))
+
+
+@pytest.mark.parametrize("way", ["apache-proxy-fcgi", "apache-fcgid"])
+@pytest.mark.parametrize(
+    "rules, users",
+    [
+        ("Require all granted", ["admin"]),
+        (LOGIN, ["admin"]),
+        ("Require ip 127.0.0.2", []),
+        ("Satisfy Any\nAllow from all", []),
+    ],
+    ids=["open", "a password", "an address", "satisfy any"],
+)
+def test_a_virtual_host_cannot_open_apaches_dashboard(site, way, rules, users):
+    host = within("VirtualHost *:@PORT@", within("Location /", rules))
+    assert who_sees_the_dashboard(site, [way, "apache-status"], extra=host) == users
+
+
+def test_a_virtual_host_cannot_open_lighttpds_dashboard(site):
+    own = where(HOST, MOD_AUTH.partition("\n")[2] + login() + HAND_OVER)
+    snippets = ["lighttpd", "lighttpd-status"]
+    assert who_sees_the_dashboard(site, snippets, extra=own) == ["admin"]
+    assert "dashboard's password" in objection(
+        site, "lighttpd-status", last=own.replace(HAND_OVER, "")
+    )
+    assert who_sees_the_dashboard(site, snippets, last=where(HOST, login("/private/"))) == []

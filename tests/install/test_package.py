@@ -149,6 +149,19 @@ def test_an_upgrade_disables_the_snippet_that_skipped_passwords(machine, deb):
     assert not machine.holds(f"test -L {link}")
 
 
+def test_an_upgrade_moves_lighttpds_dashboard_behind_the_sites_own_blocks(machine, deb):
+    enabled = "/etc/lighttpd/conf-enabled"
+    machine.run(f"ln -s ../conf-available/06-fcgilimit-status.conf {enabled}; dpkg -i {deb}")
+    assert machine.run(f"cd {enabled}; ls -L *fcgilimit*") == "99-fcgilimit-status.conf"
+
+
+def test_an_upgrade_warns_of_a_clash(machine, deb):
+    machine.run("a2enmod proxy_fcgi; a2enconf fcgilimit")
+    assert "WARNING" not in machine.run(f"dpkg -i {deb} 2>&1")
+    machine.run("a2enmod suexec")
+    assert "apache2 will not restart" in machine.run(f"dpkg -i {deb} 2>&1")
+
+
 def test_removal_keeps_the_keys_and_a_purge_leaves_nothing(machine, deb):
     need("a2enconf"), need("lighty-enable-mod")
     machine.run(

@@ -90,6 +90,8 @@ CGI_BIN = {
         }""",
 }
 TAKE_OVER_CGI_BIN = FASTCGI + PLAIN
+# As the package orders them.
+AFTER_THE_SITE = ("lighttpd-cgi", "lighttpd-status")
 
 
 class Server:
@@ -110,12 +112,10 @@ class Server:
         self.install()
         if options.get("cgi_bin", bool(set(names) & set(TAKE_OVER_CGI_BIN))):
             extra = CGI_BIN[self.family] + "\n" + extra
-        # In Debian's order: only lighttpd-cgi comes after the site's own.
-        early = [self.snippet(name) for name in names if name not in ("nginx", "lighttpd-cgi")]
-        late = [self.snippet(name) for name in names if name == "lighttpd-cgi"]
-        config = "\n".join(
-            [self.relocate(options.get("first", "")), *early, self.relocate(extra), *late]
-        )
+        early = [self.snippet(name) for name in names if name not in ("nginx", *AFTER_THE_SITE)]
+        late = [self.snippet(name) for name in names if name in AFTER_THE_SITE]
+        first, last = (self.relocate(options.get(place, "")) for place in ("first", "last"))
+        config = "\n".join([first, *early, self.relocate(extra), *late, last])
         fields = {
             "port": self.port,
             "run": self.run,
@@ -126,7 +126,8 @@ class Server:
         }
         self.command = getattr(self, "_" + self.family)(fields, names)
         if options.get("start", True):
-            if "/service.sock" in config + fields["http"] and "apache-fcgid" not in names:
+            only_fcgid = "apache-fcgid" in names and "apache-proxy-fcgi" not in names
+            if "/service.sock" in config + fields["http"] and not only_fcgid:
                 self.worker = site.serve(self.run / "service.sock")
             self.process = site.start(*self.command, ready=self.port)
 

@@ -20,6 +20,7 @@ class Ask:
     stranger: int = 200
     ann: int = None
     limited: bool = True  # whether a 200 comes through fcgilimit
+    needs: str = ""  # the snippet without which it does not
     body: bytes = None
     headers: dict = dataclasses.field(default_factory=dict)
     client: int = 1

@@ -1,7 +1,8 @@
 from . import Ask, Setup, locked, static
 
-WAYS = ["apache-proxy-fcgi", "apache-fcgid"]
-PROXY_ONLY = WAYS[:1]
+SERVICE, FCGID, BOTH = "apache-proxy-fcgi", "apache-fcgid", "apache-fcgid apache-proxy-fcgi"
+WAYS = [SERVICE, FCGID, BOTH]
+PROXY_ONLY = [SERVICE, BOTH]
 CGI_BIN = "Include /etc/apache2/conf-available/serve-cgi-bin.conf\n"
 ALIAS = "ScriptAlias /cgi-bin/ /usr/lib/cgi-bin/\n"
 LOGIN = "AuthType Basic\nAuthName x\nAuthUserFile /var/www/html/../users\nRequire valid-user\n"
@@ -20,6 +21,11 @@ AROUND_ADMIN = [Ask(SHOW), locked("/cgi-bin/admin.cgi"), locked("/cgi-bin/admin.
 
 def within(section, rules=LOGIN):
     return f"<{section}>\n{rules}\n</{section.split()[0]}>\n"
+
+
+def by_option(url, **options):
+    """A program that runs by Options ExecCGI, which only mod_fcgid can be trusted with."""
+    return Ask(url, needs=FCGID, **options)
 
 
 SETUPS = [
@@ -138,10 +144,14 @@ SETUPS = [
         "AddHandler, with a folder of uploads",
         within("Directory /var/www/html", "Options +ExecCGI\nAddHandler cgi-script .cgi")
         + within("Directory /var/www/html/app", "DirectoryIndex show.cgi\n@HERE@")
-        + within("Directory /var/www/html/app/uploads", "Options -ExecCGI"),
+        + within("Directory /var/www/html/app/uploads", "Options -ExecCGI")
+        + within("Files off.cgi", "Options -ExecCGI"),
         [
-            Ask("/app/show.cgi/more"),
-            Ask("/app/"),
+            by_option("/app/show.cgi/more"),
+            by_option("/app/"),
+            by_option("/app/sub/show.cgi"),
+            Ask("/app/off.cgi", 403),
+            Ask("/app/missing.cgi", 404),
             static("/app/style.css"),
             static("/app/executable.css"),
             Ask("/app/uploads/show.cgi", 403),
@@ -151,10 +161,59 @@ SETUPS = [
     Setup(
         "SetHandler",
         within("Directory /var/www/html/app", "Options ExecCGI\nSetHandler cgi-script\n@INSTEAD@")
+        + within("Directory /var/www/html/app", "@HERE@")
         + within("Files *.css", "SetHandler default-handler")
         + within("Directory /var/www/html/app/uploads", "Options None"),
-        [Ask("/app/show.cgi"), static("/app/executable.css"), Ask("/app/uploads/show.cgi", 403)],
+        [
+            by_option("/app/show.cgi"),
+            static("/app/executable.css"),
+            Ask("/app/uploads/show.cgi", 403),
+            Ask("/app/uploads/show.fcgi", 403),
+        ],
         WWW_APP,
+    ),
+    Setup(
+        "SetHandler in htaccess files",
+        ALIAS
+        + within("Directory /usr/lib/cgi-bin", "AllowOverride All")
+        + within("Directory /var/www/html/app", "AllowOverride All\n@HERE@")
+        + within("Directory /var/www/html/php", "AllowOverride All"),
+        [
+            Ask(SHOW),
+            by_option("/app/show.cgi"),
+            Ask("/app/uploads/show.cgi", 403),
+            static("/php/show.cgi", shows="(user)"),
+        ],
+        WWW_APP,
+        files={
+            "cgi-bin/.htaccess": "SetHandler cgi-script\n@INSTEAD@",
+            "www/app/.htaccess": "Options ExecCGI\nSetHandler cgi-script\n@INSTEAD@",
+            "www/app/uploads/.htaccess": "Options None",
+            "www/php/.htaccess": "Options ExecCGI\nSetHandler cgi-script\n@INSTEAD@",
+        },
+    ),
+    Setup(
+        "plain aliases into cgi-bin, with and without ExecCGI",
+        "AddHandler cgi-script .cgi\nAlias /source /usr/lib/cgi-bin\n"
+        + within("Directory /usr/lib/cgi-bin", "Options -ExecCGI")
+        + within("Directory /usr/lib/cgi-bin/sub", "Options +ExecCGI"),
+        [Ask("/source/show.cgi", 403), by_option("/source/sub/show.cgi")],
+    ),
+    Setup(
+        "a front controller by FallbackResource",
+        within(
+            "Directory /var/www/html/app",
+            "Options ExecCGI\nAddHandler cgi-script .cgi\nFallbackResource /app/show.cgi\n@HERE@",
+        ),
+        [by_option("/app/some/page"), by_option("/app/a", body=b"a=1"), static("/app/style.css")],
+        WWW_APP,
+    ),
+    Setup(
+        "settings that are meant for a proxied app",
+        ALIAS + "ProxyErrorOverride On\nProxyTimeout 1",
+        [Ask("/cgi-bin/late.cgi", 404)],
+        files={"cgi-bin/late.cgi": "#!/bin/sh\nsleep 1.2\nprintf 'Status: 404\\n\\nMine'"},
+        ways=[SERVICE],
     ),
     Setup(
         "one program, with a password on its URL",
@@ -236,7 +295,7 @@ SETUPS = [
             locked("/cgit/repo/log/", shows="Add README"),
             Ask("/cgi-bin/cgit.cgi/repo/log/", 404),
             static("/cgit-css/cgit.css"),
-            Ask("/gitweb/?p=repo;a=tree", shows="README"),
+            by_option("/gitweb/?p=repo;a=tree", shows="README"),
             Ask("/cgi-bin/gitweb.cgi?p=repo;a=tree", shows="README"),
             static("/gitweb/static/gitweb.css"),
         ],

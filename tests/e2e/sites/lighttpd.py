@@ -113,6 +113,13 @@ SETUPS = [
         ways=BY_HAND,
     ),
     Setup(
+        "PHP in a folder of CGI programs, both handed over",
+        MOD_CGI + PHP + where('$HTTP["url"] =^ "/app/"', 'cgi.assign = (".cgi" => "")\n@MAP .cgi@'),
+        [Ask("/app/show.cgi"), Ask("/app/show.php/more", shows="(user)"), Ask("/php/show.php")],
+        "[app www]\ncgi = /var/www/html/app\n[app php]\nfastcgi = @FPM@",
+        ways=BY_HAND,
+    ),
+    Setup(
         "virtual hosts",
         MOD_CGI
         + MOD_AUTH

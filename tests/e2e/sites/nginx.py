@@ -152,6 +152,20 @@ SETUPS = [
         ways=DECIDING,
     ),
     Setup(
+        "deciding only, with rewrites for the whole server",
+        "rewrite ^/(.*)$ /app/$1; if (!-e $request_filename) { rewrite ^ /page.html last; }"
+        + location("/", ASK),
+        [static("/style.css", shows="p {}"), static("/missing", shows="A page")],
+        ways=DECIDING,
+    ),
+    Setup(
+        "deciding only, with an error page that leads to the app",
+        location("/app/", ASK + "error_page 404 = @app;")
+        + location("@app", "rewrite ^ /page.html break;"),
+        [static("/app/missing", shows="A page")],
+        ways=DECIDING,
+    ),
+    Setup(
         "Debian's cgit and gitweb",
         location(
             "/cgit/",
