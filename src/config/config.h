@@ -111,9 +111,9 @@ struct limit {
     bool inventable;   /* a client can make up what it is counted by */
     int64_t slot_queue;
     struct {
-        const struct limit **items;
+        size_t *items;
         size_t count;
-    } stand_ins; /* the limits whose `instead_of` names this one */
+    } stand_ins; /* the numbers of the limits whose `instead_of` names this one */
 };
 
 struct interpreters {

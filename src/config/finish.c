@@ -148,14 +148,15 @@ static bool has_cgi_app(const struct config *config)
 static void link_stand_in(struct loader *loader, const struct limit *stand_in, const char *name)
 {
     struct config *config = loader->config;
+    struct limit *limits = config->limits.items;
     const struct limit *found = config_limit(config, name);
     if (found != NULL && found->instead_of.count > 0)
         loader_error(loader, stand_in->position.line,
                      "instead_of = %s: that limit has an instead_of too; name one that has none",
                      name);
     else if (found != NULL && !stand_in->dry_run)
-        *ARENA_APPEND(&config->arena,
-                      &config->limits.items[found - config->limits.items].stand_ins) = stand_in;
+        *ARENA_APPEND(&config->arena, &limits[found - limits].stand_ins) =
+            (size_t)(stand_in - limits);
 }
 
 static void place_limit(struct loader *loader, struct limit *limit)

@@ -28,7 +28,7 @@ static bool take_value(struct arena *arena, const char **text, struct attribute 
     const char *start = *text + quoted;
     const size_t size = quoted ? strcspn(start, "\"") : strspn(start, attribute->bare);
     /* To some, a backslash keeps the quote from closing. */
-    if (quoted ? start[size] != '"' || start[size - 1] == '\\' : size == 0)
+    if (quoted ? start[size] != '"' || (*text)[size] == '\\' : size == 0)
         return false;
     attribute->value = arena_copy(arena, start, size);
     *text = start + size + quoted;

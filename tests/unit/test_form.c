@@ -110,6 +110,7 @@ TEST(multipart_that_apps_disagree_on_is_in_doubt)
     for (size_t i = 0; i < COUNT_OF(attributes); i++)
         check_user("user=decoy", MULTIPART, part_with(attributes[i]), NOBODY);
     check_user("user=decoy", MULTIPART "; boundary=YY", part_with("name=a"), NOBODY);
+    check_user("user=decoy", "multipart/form-data; boundary=\"\"", part_with("name=a"), NOBODY);
     check_user("user=decoy", MULTIPART "; boundary =YY", part_with("name=a"), NOBODY);
     check_user("user=decoy", MULTIPART, "--XX\r\nContent-Disposition: form-data; name=a", NOBODY);
 }
