@@ -122,6 +122,12 @@ function check_mappings(    block, other) {
         clash("server.modules must have mod_fastcgi before mod_cgi, or nothing is limited")
 }
 
+# As Debian's own snippets do. The list has each module as often as it was added.
+function site_puts_cgi_first(    rest) {
+    rest = substr(modules, index(modules, "\"mod_cgi\""))
+    return gsub(/"mod_fastcgi"/, "", rest) > (dashboard ? 1 : 0)
+}
+
 function check_cgi_bin(    other) {
     if (keys[cgi_bin, "cgi.assign"] != "\n" || value[cgi_bin, "cgi.assign", ""] != "" ||
         value[cgi_bin, "alias.url", "/cgi-bin/"] != "/usr/lib/cgi-bin/")
@@ -132,8 +138,8 @@ function check_cgi_bin(    other) {
             !(has(other, "alias.url", "/cgi-bin/") && value[other, "alias.url", "/cgi-bin/"] == "/usr/lib/cgi-bin/"))
             clash(title[other] " may lead /cgi-bin/ to another folder: use fcgilimit-by-hand")
     }
-    if (task == "cgi-bin" && php != "" && has(0, "fastcgi.server", ".php"))
-        clash(php " may be meant for PHP's own server: use fcgilimit-by-hand")
+    if (task == "cgi-bin" && has(0, "fastcgi.server", ".php") && !site_puts_cgi_first())
+        clash("PHP's own server gets any .php file in /cgi-bin/: use fcgilimit-by-hand")
 }
 
 function check_dashboard(    other) {

@@ -37,7 +37,7 @@ UNEQUAL_HEADERS = re.compile(
 
 
 def lay_out(site, setup):
-    """The same scripts and files for every site, and what this one adds or takes away."""
+    """The same scripts and files for every site, and what this one adds."""
     cgi, php = ((site.cgi_bin / name).read_text() for name in ("show.cgi", "show.php"))
     for name in ["admin.cgi", "sub/show.cgi", "odd 100%.cgi"]:
         site.write(f"cgi-bin/{name}", cgi, 0o755)
@@ -61,12 +61,8 @@ def lay_out(site, setup):
     site.write("www/page.html", "A page")
     site.write("users", "ann:{SHA}" + base64.b64encode(hashlib.sha1(b"secret").digest()).decode())
     for name, text in setup.files.items():
-        if text is None:
-            (site.folder / name).unlink()
-        else:
-            text = text.replace("@INSTEAD@", INSTEAD)
-            mode = 0o755 if text.startswith("#!") else 0o644
-            site.write(name, text.replace("/var/www/html", str(site.folder / "www")), mode)
+        text = text.replace("@INSTEAD@", INSTEAD).replace("/var/www/html", str(site.folder / "www"))
+        site.write(name, text, 0o755 if text.startswith("#!") else 0o644)
 
 
 def add_packages(site, setup):

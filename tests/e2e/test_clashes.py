@@ -53,7 +53,7 @@ def test_a_cgi_bin_that_is_not_debians(site, snippet, config, reason):
         (where('$HTTP["url"] =~ "^/a|/cgi-bin/"', "cgi.assign = ()"), "needs a fastcgi.map"),
         (where(HOST, 'fastcgi.server = (".x" => (("socket" => "/x")))'), "hides fcgilimit's"),
         ('cgi.execute-x-only = "enable"', "holds only for mod_cgi"),
-        (OWN_PHP.replace("@FPM@", "/x"), "may be meant for PHP"),
+        (OWN_PHP.replace("@FPM@", "/x"), None),
         (where('$HTTP["url"] =~ "^/cgit(/|$)"', 'cgi.assign = ("" => "")\nalias.url = ()'), None),
         (where(HOST, 'alias.url += ("/cgi-bin/" => "/usr/lib/cgi-bin/")'), None),
     ],
@@ -61,6 +61,13 @@ def test_a_cgi_bin_that_is_not_debians(site, snippet, config, reason):
 def test_other_blocks_beside_debians_cgi_bin(site, config, reason):
     found = objection(site, "lighttpd", extra=CGI_BIN + config)
     assert reason in found if reason else found == ""
+
+
+@pytest.mark.parametrize("others", [[], ["lighttpd-auth", "lighttpd-status"]])
+def test_php_that_comes_before_cgi(site, others):
+    php = OWN_PHP.replace("@FPM@", "/x")
+    assert "PHP's own server" in objection(site, "lighttpd", *others, extra=php + CGI_BIN)
+    assert objection(site, "lighttpd", *others, extra=CGI_BIN + php) == ""
 
 
 def test_lighttpd_by_hand(site):

@@ -76,8 +76,12 @@ SETUPS = [
     Setup(
         "PHP beside CGI, of which only CGI is handed over",
         CGI_BIN + OWN_PHP,
-        [Ask(SHOW), static("/php/show.php"), static("/php/show.phtml", shows="(user)")],
-        files={"cgi-bin/show.php": None, "cgi-bin/page.php": None, "cgi-bin/executable.php": None},
+        [
+            Ask(SHOW),
+            Ask("/cgi-bin/show.php", 500),
+            static("/php/show.php"),
+            static("/php/show.phtml", shows="(user)"),
+        ],
     ),
     Setup(
         "PHP beside CGI, both handed over",
@@ -89,7 +93,6 @@ SETUPS = [
             locked("/php/admin.php"),
         ],
         "[app php]\nfastcgi = @FPM@",
-        files={"cgi-bin/show.php": None, "cgi-bin/page.php": None, "cgi-bin/executable.php": None},
         ways=WAYS[:1],
     ),
     Setup(
