@@ -1,4 +1,4 @@
-#include "gateway/plain.h"
+#include "worker/plain.h"
 
 /* It takes no arguments, because web servers make arguments out of query strings. */
 int main(void)

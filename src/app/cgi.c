@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #include "app/environment.h"
-#include "app/feeder.h"
+#include "app/upload.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/number.h"
@@ -116,17 +116,17 @@ static bool start(struct relay *relay, struct child *child)
     return error == 0;
 }
 
-static bool send_input(struct feeder *feeder, const char *bytes, size_t size)
+static bool send_input(struct upload *upload, const char *bytes, size_t size)
 {
     if (size > 0)
-        return feeder_write(feeder, bytes, size);
-    close_fd(&feeder->fd);
+        return upload_write(upload, bytes, size);
+    close_fd(&upload->fd);
     return true;
 }
 
-static void end_group(struct feeder *feeder)
+static void end_group(struct upload *upload)
 {
-    kill(-feeder->child, SIGKILL);
+    kill(-upload->child, SIGKILL);
 }
 
 /* Leaves the process unreaped, so that its id, which is also its group's, stays ours to signal. */
@@ -221,19 +221,19 @@ void cgi_run(struct relay *relay)
     for (int i = 0; i < WATCHES; i++)
         child.watches[i] = (struct pollfd){.fd = -1, .events = POLLIN};
     if (start(relay, &child)) {
-        struct feeder feeder = {.relay = relay,
+        struct upload upload = {.relay = relay,
                                 .fd = child.input,
                                 .send = send_input,
                                 .abort = end_group,
                                 .child = child.pid};
         if (child.input >= 0 && fcntl(child.input, F_SETFL, O_NONBLOCK) == 0)
-            feeder_start(&feeder);
+            upload_start(&upload);
         pump(relay, &child);
         if (relay->stopped)
             terminate(&child);
         finish_errors(relay, &child);
-        feeder_finish(&feeder);
-        child.input = feeder.fd;
+        upload_finish(&upload);
+        child.input = upload.fd;
         reap(relay, &child);
     }
     close_fd(&child.input);

@@ -12,23 +12,23 @@
 #include <unistd.h>
 
 #include "app/environment.h"
-#include "app/feeder.h"
 #include "app/records.h"
+#include "app/upload.h"
 #include "util/file.h"
 #include "util/number.h"
 
-static bool send_records(struct feeder *feeder, const char *bytes, size_t size)
+static bool send_records(struct upload *upload, const char *bytes, size_t size)
 {
     struct text records = {0};
     records_write(&records, FCGI_STDIN, bytes, size);
-    const bool sent = feeder_write(feeder, records.bytes, records.size);
+    const bool sent = upload_write(upload, records.bytes, records.size);
     text_free(&records);
     return sent;
 }
 
-static void hang_up(struct feeder *feeder)
+static void hang_up(struct upload *upload)
 {
-    shutdown(feeder->fd, SHUT_RDWR);
+    shutdown(upload->fd, SHUT_RDWR);
 }
 
 static void write_opening(const struct app_call *call, bool has_body, struct text *out)
@@ -120,12 +120,12 @@ void fastcgi_run(struct relay *relay)
         return;
     }
     if (open_request(relay, fd, has_body)) {
-        struct feeder feeder = {.relay = relay, .fd = fd, .send = send_records, .abort = hang_up};
+        struct upload upload = {.relay = relay, .fd = fd, .send = send_records, .abort = hang_up};
         if (has_body && fcntl(fd, F_SETFL, O_NONBLOCK) == 0)
-            feeder_start(&feeder);
+            upload_start(&upload);
         const bool ended = pump(relay, fd);
         relay->stopped = relay->stopped || relay->client_left;
-        feeder_finish(&feeder);
+        upload_finish(&upload);
         if (!ended)
             relay_fail(relay, 502, "it closed the connection before it had finished");
         else

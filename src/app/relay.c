@@ -96,7 +96,7 @@ static int64_t time_left(struct relay *relay, int64_t now)
     return min64(silence_left, total_left);
 }
 
-/* Has the feeder take the rest of the request's body now, whether the app wants it yet or not. */
+/* Has the upload take the rest of the request's body now, whether the app wants it yet or not. */
 static void await_body(struct relay *relay)
 {
     relay->body_wanted_now = true;
@@ -220,7 +220,7 @@ static void answer_early(struct relay *relay)
 static void listen_to_server(struct relay *relay)
 {
     const struct app_sink *sink = &relay->call->sink;
-    if (relay->body_is_coming && !relay->body_is_taken) { /* the feeder is reading from it */
+    if (relay->body_is_coming && !relay->body_is_taken) { /* the upload is reading from it */
         relay->first_listen += LISTEN_DELAY;
         return;
     }

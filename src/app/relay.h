@@ -29,7 +29,7 @@ struct relay {
     int64_t output_closed;   /* when, or 0 */
     int64_t first_listen;    /* when; 0 once the server's descriptor is watched, or never will be */
     int server_fd;           /* -1 unless it is watched */
-    /* While a feeder runs, for a server that must be rid of the body before it hears the head. */
+    /* While a upload runs, for a server that must be rid of the body before it hears the head. */
     bool body_is_coming;
     atomic_bool body_wanted_now;
     atomic_bool body_is_taken;

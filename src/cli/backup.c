@@ -10,8 +10,8 @@ int command_backup(struct invocation *invocation)
 {
     struct arena *arena = &invocation->arena;
     char *here = getcwd(NULL, 0);
-    const struct place from = place_of(arena, invocation->limiter.config->store.path);
-    const struct place to = place_of(
+    const struct store_paths from = store_paths_of(arena, invocation->limiter.config->store.path);
+    const struct store_paths to = store_paths_of(
         arena, path_resolve(arena, here != NULL ? here : "/", invocation->arguments.items[0]));
     free(here);
     const char *problem = backup_store(arena, &from, &to);

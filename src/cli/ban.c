@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "client/label.h"
 #include "config/describe.h"
 #include "config/value.h"
 #include "limiter/account.h"
-#include "limiter/label.h"
 #include "report/json.h"
 #include "report/lists.h"
 #include "util/number.h"

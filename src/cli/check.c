@@ -93,7 +93,7 @@ static void note_stand_ins(struct arena *arena, const struct config *config,
 }
 
 static bool has_members(const struct invocation *invocation, const char *name,
-                        const struct place *place)
+                        const struct store_paths *place)
 {
     const struct config *config = invocation->limiter.config;
     for (size_t i = 0; i < config->plans.count; i++) {
@@ -114,7 +114,7 @@ static void note_unread_files(struct arena *arena, const struct config *config)
     }
 }
 
-static void note_oddities(struct invocation *invocation, const struct place *place)
+static void note_oddities(struct invocation *invocation, const struct store_paths *place)
 {
     const struct config *config = invocation->limiter.config;
     struct arena *arena = &invocation->arena;
@@ -191,7 +191,7 @@ static bool check_app(struct invocation *invocation, const struct app *app)
 }
 
 /* NULL if a store could be kept there. */
-static const char *place_problem(struct arena *arena, const struct place *place)
+static const char *place_problem(struct arena *arena, const struct store_paths *place)
 {
     struct stat status;
     if (stat(place->counters, &status) == 0 && !S_ISREG(status.st_mode))
@@ -206,7 +206,7 @@ static const char *place_problem(struct arena *arena, const struct place *place)
     return NULL;
 }
 
-static bool check_store(struct invocation *invocation, const struct place *place)
+static bool check_store(struct invocation *invocation, const struct store_paths *place)
 {
     const struct store_settings *settings = &invocation->limiter.config->store;
     struct arena *arena = &invocation->arena;
@@ -233,7 +233,7 @@ static bool check_store(struct invocation *invocation, const struct place *place
 int command_check(struct invocation *invocation)
 {
     const struct config *config = invocation->limiter.config;
-    const struct place place = place_of(&invocation->arena, config->store.path);
+    const struct store_paths place = store_paths_of(&invocation->arena, config->store.path);
     for (size_t i = 0; i < config->files.count; i++) {
         print_toned(TONE_TITLE, "file");
         printf(": %s\n", config->files.items[i]);

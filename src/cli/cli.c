@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "cli/command.h"
-#include "gateway/listener.h"
+#include "worker/listener.h"
 
 #define TAKES(option) (1U << OPTION_##option)
 

@@ -20,7 +20,7 @@ int fail_of_store(struct invocation *invocation)
 int fail_of_registry(const struct invocation *invocation, int result)
 {
     const struct store *store = invocation->limiter.store;
-    return fail(EX_IOERR, "%s: %s", store->place.registry,
+    return fail(EX_IOERR, "%s: %s", store->paths.registry,
                 registry_problem(store->registry, result));
 }
 
@@ -37,13 +37,4 @@ const struct limit *find_limit(const struct invocation *invocation, const char *
          names.size > 0 ? names.bytes : "none");
     text_free(&names);
     return NULL;
-}
-
-void probe_stores(const struct invocation *invocation)
-{
-    struct store *store = invocation->limiter.store;
-    for (enum tier_name tier = store->first_tier; tier < TIER_MEMORY; tier++) {
-        if (!store->tiers[tier].down)
-            tier_probe(&store->tiers[tier]);
-    }
 }

@@ -52,5 +52,3 @@ int fail_of_store(struct invocation *invocation);
 int fail_of_registry(const struct invocation *invocation, int result);
 /* NULL, after saying which there are, if the config has no such limit. */
 const struct limit *find_limit(const struct invocation *invocation, const char *name);
-/* Tries each store, so that its health is known even when no worker runs. */
-void probe_stores(const struct invocation *invocation);

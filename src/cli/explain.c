@@ -1,9 +1,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "answer/page.h"
 #include "cli/command.h"
 #include "config/describe.h"
-#include "gateway/page.h"
 #include "limiter/record.h"
 #include "limiter/standing.h"
 #include "report/json.h"
@@ -142,7 +142,7 @@ int command_explain(struct invocation *invocation)
     request_init(&request, &invocation->arena, params.items, true);
     request.body.source.read = read_no_body;
     limiter_decide(&invocation->limiter, &request, DECIDE_PEEK, &decision);
-    if (decision.tier != NULL && decision.tier->name != invocation->limiter.store->first_tier)
+    if (decision.tier > invocation->limiter.store->first_tier)
         return fail_of_store(invocation);
     if (invocation->options[OPTION_JSON] != NULL)
         print_json(&decision);

@@ -7,10 +7,10 @@
 
 #include "cli/command.h"
 #include "limiter/standing.h"
+#include "replay/log_reader.h"
+#include "replay/replay.h"
+#include "replay/sorter.h"
 #include "report/json.h"
-#include "report/log_reader.h"
-#include "report/replay.h"
-#include "report/sorter.h"
 #include "util/log.h"
 #include "util/number.h"
 

@@ -1,6 +1,6 @@
 #include "cli/command.h"
-#include "gateway/listener.h"
-#include "gateway/worker.h"
+#include "worker/listener.h"
+#include "worker/worker.h"
 
 int command_serve(struct invocation *invocation)
 {

@@ -2,9 +2,9 @@
 #include <stdio.h>
 
 #include "cli/command.h"
+#include "client/label.h"
 #include "config/describe.h"
 #include "limiter/account.h"
-#include "limiter/label.h"
 #include "report/json.h"
 #include "report/table.h"
 #include "util/number.h"

@@ -138,7 +138,7 @@ static void print_for_nagios(const struct overview *overview, enum nagios state,
 
 int command_status(struct invocation *invocation)
 {
-    probe_stores(invocation);
+    store_probe(invocation->limiter.store);
     const struct overview overview = overview_take(&invocation->limiter, &invocation->arena);
     const bool checks = invocation->options[OPTION_CHECK] != NULL;
     struct text findings = {0};
@@ -158,7 +158,7 @@ int command_status(struct invocation *invocation)
 
 int command_metrics(struct invocation *invocation)
 {
-    probe_stores(invocation);
+    store_probe(invocation->limiter.store);
     struct text out = {0};
     metrics_write(&out, &invocation->limiter, &invocation->arena);
     fputs(text_keep(&out, &invocation->arena), stdout);

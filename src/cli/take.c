@@ -1,7 +1,7 @@
+#include "answer/page.h"
 #include "cli/command.h"
+#include "client/client.h"
 #include "config/value.h"
-#include "gateway/page.h"
-#include "limiter/client.h"
 #include "util/number.h"
 
 enum {
@@ -22,7 +22,7 @@ static int try_to_take(struct invocation *invocation, const struct limit *limit,
     };
     limiter_take(&decision, limit, cost, waits ? DECIDE_PATIENT : 0);
     /* This process's memory has counted nothing, so it would let every script through. */
-    const bool uncounted = decision.tier != NULL && decision.tier->name == TIER_MEMORY;
+    const bool uncounted = decision.tier == TIER_MEMORY;
     if (uncounted || (decision.refuser != NULL && decision.refuser->refusal == REFUSED_STORE))
         return fail_of_store(invocation);
     if (decision.answer != ANSWER_PASS && waits && decision.retry != RETRY_NEVER) {

@@ -36,11 +36,11 @@ int command_top(struct invocation *invocation)
     const struct limiter *limiter = &invocation->limiter;
     struct arena *arena = &invocation->arena;
     const bool json = invocation->options[OPTION_JSON] != NULL;
-    const struct shared *shared = limiter->store->shared;
+    struct host *host = limiter->store->host;
     const struct top_list refused =
-        top_of(limiter, &shared->most_refused, arena, json ? IN_JSON : SHOWN);
+        top_of(limiter, host_top(host, TOP_MOST_REFUSED), arena, json ? IN_JSON : SHOWN);
     const struct top_list heaviest =
-        top_of(limiter, &shared->heaviest, arena, json ? IN_JSON : SHOWN);
+        top_of(limiter, host_top(host, TOP_HEAVIEST), arena, json ? IN_JSON : SHOWN);
     if (!json) {
         print_list("Most refused, of the clients seen in the last day:",
                    top_table(limiter, arena, refused, "REFUSED"));

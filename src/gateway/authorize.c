@@ -3,8 +3,8 @@
 #include <sodium.h>
 #include <string.h>
 
+#include "answer/quota.h"
 #include "config/describe.h"
-#include "gateway/quota.h"
 #include "util/log.h"
 
 /* nginx asks again within a moment for an index file, and after a slow upstream for its error page.
@@ -14,11 +14,11 @@
 
 static void warn_of_idle_settings(const struct decision *decision)
 {
-    struct shared *shared = decision->limiter->store->shared;
+    struct host *host = decision->limiter->store->host;
     for (size_t i = 0; i < decision->charges.count; i++) {
         const struct limit *limit = decision->charges.items[i].limit;
         const char *settings = describe_needs_app(decision->arena, limit);
-        if (settings != NULL && shared_may_log(shared, limit->identity + 1))
+        if (settings != NULL && log_once(host, LOG_IDLE_SETTING, limit->identity))
             log_line("limit=%s: %s cannot work when fcgilimit only decides; "
                      "each request is charged its cost and no more",
                      limit->name, settings);
@@ -26,7 +26,7 @@ static void warn_of_idle_settings(const struct decision *decision)
     const struct config *config = decision->limiter->config;
     for (size_t i = 0; i < config->plans.count; i++) {
         if (config->plans.items[i].grant.count > 0 && config->apps.count == 0 &&
-            shared_may_log(shared, i + 1))
+            log_once(host, LOG_IDLE_GRANT, i))
             log_line("plan=%s: grant cannot work when fcgilimit only decides",
                      config->plans.items[i].name);
     }
@@ -46,10 +46,10 @@ static void repeat_pass(const struct limiter *limiter, struct request *request,
 void authorize_decide(const struct limiter *limiter, struct request *request,
                       struct decision *decision)
 {
-    struct notes *asked = &limiter->store->shared->asked;
+    struct host *host = limiter->store->host;
     const char *request_id = request_param(request, "FCGILIMIT_REQUEST_ID");
     const uint64_t id = request_id != NULL ? store_hash(limiter->store, request_id) : 0;
-    if (request_id != NULL && notes_have(asked, id, clock_boot())) {
+    if (request_id != NULL && recent_have(host, RECENT_ASKED, id, clock_boot())) {
         repeat_pass(limiter, request, decision);
         return;
     }
@@ -58,7 +58,7 @@ void authorize_decide(const struct limiter *limiter, struct request *request,
     limiter_record(decision);
     warn_of_idle_settings(decision);
     if (request_id != NULL && decision->answer == ANSWER_PASS)
-        notes_count(asked, id, clock_boot(), ASKING_TIME);
+        recent_count(host, RECENT_ASKED, id, clock_boot(), ASKING_TIME);
 }
 
 struct page authorize_pass(const struct decision *decision)

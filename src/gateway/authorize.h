@@ -1,7 +1,7 @@
 /* Deciding only: the web server asks, and then serves the request by itself. */
 #pragma once
 
-#include "gateway/page.h"
+#include "answer/page.h"
 
 /* Charges the request, unless the server has asked about it before. */
 void authorize_decide(const struct limiter *limiter, struct request *request,

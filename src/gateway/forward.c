@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "gateway/page.h"
-#include "gateway/quota.h"
-#include "limiter/cookie.h"
+#include "answer/page.h"
+#include "answer/quota.h"
+#include "client/cookie.h"
 #include "util/log.h"
 #include "util/number.h"
 
@@ -176,7 +176,7 @@ static void warn_of_unmeasured_cpu(const struct decision *decision)
     for (size_t i = 0; i < decision->charges.count; i++) {
         const struct limit *limit = decision->charges.items[i].limit;
         if (limit->unit == UNIT_CPU_MS &&
-            shared_may_log(decision->limiter->store->shared, limit->identity))
+            log_once(decision->limiter->store->host, LOG_NO_REPORT, limit->identity))
             log_line("limit=%s counts cpu-ms, which only a CGI app shows; its cost is charged",
                      limit->name);
     }

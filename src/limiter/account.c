@@ -3,10 +3,10 @@
 
 #include <string.h>
 
+#include "client/client.h"
+#include "client/label.h"
 #include "limiter/bucket.h"
 #include "limiter/charges.h"
-#include "limiter/client.h"
-#include "limiter/label.h"
 #include "request/cookies.h"
 #include "request/field.h"
 
@@ -72,8 +72,8 @@ static void find_labels(struct search *search)
     if (client->origin.known)
         add_label(search, label_net(search->arena, client->origin.candidates.items));
     search->plain_labels = search->labels.count;
-    add_combinations(search, &limiter->store->shared->most_refused);
-    add_combinations(search, &limiter->store->shared->heaviest);
+    add_combinations(search, host_top(limiter->store->host, TOP_MOST_REFUSED));
+    add_combinations(search, host_top(limiter->store->host, TOP_HEAVIEST));
 }
 
 static bool is_listed(const struct search *search, const struct account_entry *entry)
@@ -171,8 +171,8 @@ static void forget_refusals(const struct search *search)
             const struct limit *limit = &config->limits.items[i];
             if (!is_asked_for(search, limit))
                 continue;
-            notes_forget(&store->shared->refusals, note_id(limit, NOTE_STRIKES, hash));
-            notes_forget(&store->shared->refusals, note_id(limit, NOTE_RUN, hash));
+            recent_forget(store->host, RECENT_REFUSALS, note_id(limit, NOTE_STRIKES, hash));
+            recent_forget(store->host, RECENT_REFUSALS, note_id(limit, NOTE_RUN, hash));
         }
     }
 }

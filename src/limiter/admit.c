@@ -2,7 +2,7 @@
 #include <assert.h>
 
 #include "limiter/bucket.h"
-#include "limiter/slots.h"
+#include "queue/slots.h"
 #include "util/log.h"
 #include "util/number.h"
 
@@ -111,7 +111,7 @@ static void note_seating(const struct admission *admission, const struct seating
 /* A worker that is stopped while it holds the queue's lock is a failure of the store. */
 static void carry_on_without_queue(struct decision *decision, const struct admission *admission)
 {
-    if (shared_may_log(decision->limiter->store->shared, NOTE_POOL))
+    if (log_once(decision->limiter->store->host, LOG_QUEUE_STUCK, 0))
         log_line("a process holds the queue's lock and does not finish, so on_error applies");
     for (size_t i = 0; i < admission->wish.claim_count; i++) {
         struct charge *charge = admission->sources[i].charge;
@@ -129,15 +129,15 @@ void limiter_admit(struct decision *decision)
         return;
     struct admission admission;
     plan_admission(decision, &admission);
-    struct shared *shared = decision->limiter->store->shared;
+    struct host *host = decision->limiter->store->host;
     if (admission.too_many && admission.first != NULL) {
-        if (shared_may_log(shared, NOTE_CEILING_POOL))
+        if (log_once(host, LOG_TOO_MANY_CLAIMS, 0))
             log_line("too many limits with concurrent apply to one request, so it is refused");
         turn_away(decision, admission.first, REFUSED_STORE);
         return;
     }
     const struct seating seating =
-        slots_enter(&shared->seats, &admission.wish, decision->limiter->config->store.timeout);
+        slots_enter(host, &admission.wish, decision->limiter->config->store.timeout);
     decision->seat = seating.seat;
     if (seating.seat != NULL)
         note_seating(&admission, &seating);
@@ -154,6 +154,6 @@ void limiter_admit(struct decision *decision)
 void limiter_leave(struct decision *decision)
 {
     if (decision->seat != NULL)
-        slots_leave(&decision->limiter->store->shared->seats, decision->seat);
+        slots_leave(decision->limiter->store->host, decision->seat);
     decision->seat = NULL;
 }

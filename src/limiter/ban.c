@@ -6,8 +6,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "client/label.h"
 #include "limiter/bucket.h"
-#include "limiter/label.h"
 #include "util/log.h"
 #include "util/number.h"
 
@@ -80,11 +80,11 @@ void ban_count_refusal(const struct decision *decision, struct charge *charge)
     struct sentence sentence = {.limit = limit, .label = charge_culprit(decision, charge)};
     sentence.label_hash = store_hash(store, sentence.label);
     const uint64_t strikes = note_id(limit, NOTE_STRIKES, sentence.label_hash);
-    if (notes_count(&store->shared->refusals, strikes, decision->tick, charge->rate.window) <
+    if (recent_count(store->host, RECENT_REFUSALS, strikes, decision->tick, charge->rate.window) <
             limit->ban.after ||
-        !tier_run(decision->tier, start_ban, &sentence))
+        !store_amend(store, decision->tier, start_ban, &sentence))
         return;
-    notes_forget(&store->shared->refusals, strikes);
+    recent_forget(store->host, RECENT_REFUSALS, strikes);
     charge->refusal = REFUSED_BAN;
     charge->verdict.retry = max64(charge->verdict.retry, limit->ban.duration);
     if (sentence.is_new && store->clock == NULL)

@@ -1,6 +1,6 @@
 #include "limiter/charges.h"
 
-#include "limiter/label.h"
+#include "client/label.h"
 #include "util/number.h"
 
 enum { NO_COST = -1 };

@@ -1,11 +1,11 @@
 /* The decision: every limit is judged, and then all are charged or none, in one transaction. */
 #include <string.h>
 
+#include "client/client.h"
+#include "client/label.h"
 #include "limiter/ban.h"
 #include "limiter/bucket.h"
 #include "limiter/charges.h"
-#include "limiter/client.h"
-#include "limiter/label.h"
 #include "util/number.h"
 
 enum { BUCKETS_ON_STACK = 4 };
@@ -77,13 +77,13 @@ static void judge_and_charge(struct txn *txn, void *context)
     struct decision *decision = judging->decision;
     decision->at = txn->at;
     bool pay = !judging->peek;
-    for (size_t i = 0; i < decision->charges.count && !txn->is_void; i++) {
+    for (size_t i = 0; i < decision->charges.count; i++) {
         struct charge *charge = &decision->charges.items[i];
         if (charge_has_rate(charge))
             judge(txn, decision, charge, &judging->buckets[i]);
         pay = pay && !charge_refuses(charge);
     }
-    for (size_t i = 0; i < decision->charges.count && !txn->is_void; i++) {
+    for (size_t i = 0; i < decision->charges.count; i++) {
         struct charge *charge = &decision->charges.items[i];
         struct bucket *bucket = &judging->buckets[i];
         if (!charge_has_rate(charge))
@@ -133,6 +133,16 @@ static bool needs_store(const struct decision *decision)
     return false;
 }
 
+static bool is_all_local(const struct decision *decision)
+{
+    for (size_t i = 0; i < decision->charges.count; i++) {
+        const struct charge *charge = &decision->charges.items[i];
+        if (charge_has_rate(charge) && charge->limit->on_error != ON_ERROR_LOCAL)
+            return false;
+    }
+    return true;
+}
+
 static void ask_store(struct decision *decision, bool peek)
 {
     struct store *store = decision->limiter->store;
@@ -143,9 +153,18 @@ static void ask_store(struct decision *decision, bool peek)
         .buckets = count <= COUNT_OF(few) ? few : arena_alloc(decision->arena, count * sizeof *few),
         .peek = peek,
     };
-    for (enum tier_name tier = store->first_tier; tier < TIERS; tier++) {
-        decision->tier = &store->tiers[tier];
-        if (tier_run(decision->tier, judge_and_charge, &judging) || !apply_on_error(decision))
+    for (decision->tier = store->first_tier;; decision->tier++) {
+        const enum store_result result =
+            store_run_on(store, decision->tier, judge_and_charge, &judging);
+        if (result == STORE_COMMITTED)
+            return;
+        if (result == STORE_UNCOMMITTED && is_all_local(decision)) {
+            decision->tier = TIER_MEMORY;
+            return;
+        }
+        if (result == STORE_UNCOMMITTED)
+            limiter_cancel(decision);
+        if (!apply_on_error(decision) || decision->tier == TIER_MEMORY)
             return;
     }
 }
@@ -217,7 +236,7 @@ void limiter_decide(const struct limiter *limiter, struct request *request, unsi
     const int64_t started = clock_boot_us();
     decide_charges(decision, options);
     if (!(options & DECIDE_PEEK))
-        stats_time(&limiter->store->shared->stats, clock_boot_us() - started);
+        stats_time(host_stats(limiter->store->host), clock_boot_us() - started);
 }
 
 void limiter_take(struct decision *decision, const struct limit *limit, int64_t cost,

@@ -74,8 +74,8 @@ struct decision {
     int64_t retry;                /* or RETRY_NEVER */
     int64_t delay;
     struct moment at;
-    int64_t tick; /* store_tick at that moment */
-    struct tier *tier;
+    int64_t tick;        /* store_tick at that moment */
+    enum tier_name tier; /* that judged it, or was the last to be tried */
     struct seat *seat;
 };
 

@@ -4,9 +4,9 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "client/label.h"
 #include "limiter/ban.h"
 #include "limiter/bucket.h"
-#include "limiter/label.h"
 #include "util/log.h"
 #include "util/number.h"
 
@@ -48,14 +48,14 @@ static bool is_own_doing(const struct decision *decision, const struct charge *c
 static void log_summary(const struct decision *decision, const struct charge *charge,
                         enum outcome outcome)
 {
-    struct shared *shared = decision->limiter->store->shared;
+    struct host *host = decision->limiter->store->host;
     const struct limit *limit = charge->limit;
-    if (shared_may_log(shared, note_id(limit, NOTE_RUN, 0)))
+    if (log_once(host, LOG_SHARED_BUCKET, limit->name_id))
         log_line("%s limit=%s bucket=%s reason=%s total=%" PRId64,
                  limit->dry_run ? "shared bucket would refuse" : "shared bucket refusing",
                  limit->name, charge->overflowed ? "overflow" : charge->label,
                  refusal_names[charge->refusal],
-                 stats_total(stats_of(&shared->stats, limit->name_id), outcome));
+                 stats_total(stats_of(host_stats(host), limit->name_id), outcome));
 }
 
 static const char *exact_address(const struct decision *decision)
@@ -79,7 +79,7 @@ static void log_first_of_run(const struct decision *decision, const struct charg
                                  hash_of(decision, charge, charge_culprit(decision, charge)));
     const bool never = charge->verdict.retry == RETRY_NEVER;
     const int64_t length = never ? MINUTE : max64(charge->verdict.retry, SECOND);
-    if (notes_count(&store->shared->refusals, run, decision->tick, length) > 1)
+    if (recent_count(store->host, RECENT_REFUSALS, run, decision->tick, length) > 1)
         return;
     log_line(
         "%s addr=%s limit=%s client=%s plan=%s reason=%s retry_after=%s",
@@ -111,26 +111,26 @@ static void count_client(const struct decision *decision, const struct charge *c
 static void record_manual_ban(const struct decision *decision)
 {
     struct store *store = decision->limiter->store;
-    store->shared->stats.banned++;
+    host_stats(store->host)->banned++;
     const char *network = label_network(decision->arena, decision->ban.network);
-    if (shared_may_log(store->shared, store_hash(store, network)))
+    if (log_once(store->host, LOG_MANUAL_BAN, store_hash(store, network)))
         log_line("turned away by the manual ban on %s", network);
 }
 
 void limiter_record(const struct decision *decision)
 {
-    struct shared *shared = decision->limiter->store->shared;
+    struct host *host = decision->limiter->store->host;
     if (decision->answer == ANSWER_BANNED)
         record_manual_ban(decision);
     size_t cursor = 0;
     for (struct limit_outcome next; decision_next_outcome(decision, &cursor, &next);) {
         const struct charge *charge = next.charge;
-        stats_count(&shared->stats, charge->limit->name_id, next.outcome,
+        stats_count(host_stats(host), charge->limit->name_id, next.outcome,
                     decision->at.wall / MINUTE);
-        count_client(decision, charge, &shared->heaviest);
+        count_client(decision, charge, host_top(host, TOP_HEAVIEST));
         if (charge->refusal == NOT_REFUSED)
             continue;
-        count_client(decision, charge, &shared->most_refused);
+        count_client(decision, charge, host_top(host, TOP_MOST_REFUSED));
         if (decision->client.typed != NULL) /* a script is told by its exit status */
             continue;
         if (is_own_doing(decision, charge))

@@ -50,7 +50,8 @@ static void correct_all(struct txn *txn, void *context)
 
 static void apply(const struct decision *decision, struct settling *settling)
 {
-    if (settling->count == 0 || !tier_run(decision->tier, correct_all, settling))
+    if (settling->count == 0 ||
+        !store_amend(decision->limiter->store, decision->tier, correct_all, settling))
         return;
     for (size_t i = 0; i < settling->count; i++) {
         settling->items[i].charge->cost = settling->items[i].cost;

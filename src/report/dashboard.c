@@ -182,14 +182,16 @@ void dashboard_write(struct text *out, const struct limiter *limiter, struct are
     write_health(out, arena, &overview, manual.count + automatic.count);
     for (size_t i = 0; i < overview.limits.count; i++)
         write_limit(out, arena, &overview.limits.items[i], overview.minute);
-    write_table(out, "Most refused clients",
-                top_table(limiter, arena,
-                          top_of(limiter, &store->shared->most_refused, arena, CLIENTS_SHOWN),
-                          "REFUSED"));
-    write_table(out, "Heaviest clients",
-                top_table(limiter, arena,
-                          top_of(limiter, &store->shared->heaviest, arena, CLIENTS_SHOWN),
-                          "REQUESTS"));
+    write_table(
+        out, "Most refused clients",
+        top_table(limiter, arena,
+                  top_of(limiter, host_top(store->host, TOP_MOST_REFUSED), arena, CLIENTS_SHOWN),
+                  "REFUSED"));
+    write_table(
+        out, "Heaviest clients",
+        top_table(limiter, arena,
+                  top_of(limiter, host_top(store->host, TOP_HEAVIEST), arena, CLIENTS_SHOWN),
+                  "REQUESTS"));
     write_table(out, "Bans", bans_table(limiter, arena, &manual, &automatic, BANS_SHOWN));
     text_put(out, "</html>\n");
 }

@@ -1,7 +1,7 @@
 /* Small pieces for writing JSON. Each member comes with the comma before it. */
 #pragma once
 
-#include "store/stats.h"
+#include "host/stats.h"
 #include "util/text.h"
 
 /* A string, or null. */

@@ -1,7 +1,7 @@
 #include "report/lists.h"
 
+#include "client/label.h"
 #include "config/describe.h"
-#include "limiter/label.h"
 #include "report/overview.h"
 #include "util/number.h"
 

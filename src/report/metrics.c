@@ -79,5 +79,5 @@ void metrics_write(struct text *out, const struct limiter *limiter, struct arena
     write_tiers(out, &overview);
     write_single(out, "store_size_bytes", "gauge", "The SQLite database and its log.",
                  overview.store_bytes);
-    write_latency(out, &limiter->store->shared->stats);
+    write_latency(out, host_stats(limiter->store->host));
 }

@@ -20,19 +20,21 @@ double refused_percent(const int64_t counts[OUTCOMES])
     return all > 0 ? 100.0 * (double)refused / (double)all : 0;
 }
 
-static struct limit_view view_of(struct shared *shared, const struct limit *limit, int64_t minute)
+static struct limit_view view_of(const struct store *store, const struct limit *limit,
+                                 int64_t minute)
 {
+    struct host *host = store->host;
     struct limit_view view = {
         .limit = limit,
-        .stats = stats_of(&shared->stats, limit->name_id),
-        .clients = census_count(&shared->census, limit_family(limit)),
+        .stats = stats_of(host_stats(host), limit->name_id),
+        .clients = store_buckets(store, limit_family(limit)),
     };
     for (enum outcome outcome = 0; outcome < OUTCOMES; outcome++) {
         view.totals[outcome] = stats_total(view.stats, outcome);
         view.recent[outcome] = history_sum(&view, outcome, minute, RECENT_MINUTES);
     }
     if (limit->concurrent > 0)
-        view.crowd = slots_crowd(&shared->seats, limit->name_id);
+        view.crowd = slots_crowd(host, limit->name_id);
     return view;
 }
 
@@ -46,22 +48,21 @@ struct overview overview_take(const struct limiter *limiter, struct arena *arena
 {
     static const char *const tier_names[] = {[TIER_REDIS] = "redis", [TIER_SQLITE] = "sqlite"};
     const struct store *store = limiter->store;
-    struct shared *shared = store->shared;
+    struct host *host = store->host;
     struct overview overview = {
         .wall = clock_wall(),
-        .since = shared->stats.since,
-        .banned = (int64_t)shared->stats.banned,
-        .store_bytes = size_of(store->place.counters) + size_of(store->place.log),
-        .crowd = slots_crowd(&shared->seats, 0),
+        .since = host_stats(host)->since,
+        .banned = (int64_t)host_stats(host)->banned,
+        .store_bytes = size_of(store->paths.counters) + size_of(store->paths.log),
+        .crowd = slots_crowd(host, 0),
     };
     overview.minute = overview.wall / MINUTE;
     for (enum tier_name tier = store->first_tier; tier < TIER_MEMORY; tier++)
-        *ARENA_APPEND(arena, &overview.tiers) =
-            (struct tier_view){tier_names[tier], store_problem(store, tier, arena),
-                               (int64_t)shared->health[tier].errors};
+        *ARENA_APPEND(arena, &overview.tiers) = (struct tier_view){
+            tier_names[tier], store_problem(store, tier, arena), store_errors(store, tier)};
     for (size_t i = 0; i < limiter->config->limits.count; i++)
         *ARENA_APPEND(arena, &overview.limits) =
-            view_of(shared, &limiter->config->limits.items[i], overview.minute);
+            view_of(store, &limiter->config->limits.items[i], overview.minute);
     return overview;
 }
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "limiter/limiter.h"
-#include "limiter/slots.h"
+#include "queue/slots.h"
 
 enum { RECENT_MINUTES = 15, REFUSED_PERCENT_WARNED = 30 };
 

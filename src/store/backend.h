@@ -4,8 +4,8 @@
 #include <stdatomic.h>
 
 #include "config/config.h"
+#include "host/host.h"
 #include "store/row.h"
-#include "store/shared.h"
 
 enum { BANS_LISTED_MAX = 1000 };
 
@@ -17,8 +17,8 @@ enum commit_result {
 
 struct backend {
     const struct backend_steps *steps;
-    _Atomic int64_t clock_offset; /* the store's time less the boot clock */
-    char problem[BLURB_SIZE];     /* why `begin` or `commit` failed */
+    _Atomic int64_t clock_offset;     /* the store's time less the boot clock */
+    char problem[SHARED_STRING_SIZE]; /* why `begin` or `commit` failed */
 };
 
 /* A step that fails says so when the transaction is committed. */

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "store/database.h"
+#include "registry/database.h"
 #include "util/file.h"
 #include "util/text.h"
 
@@ -34,7 +34,8 @@ static const char *copy(struct arena *arena, const char *source, char *draft)
     return result == SQLITE_OK ? NULL : problem;
 }
 
-const char *backup_store(struct arena *arena, const struct place *from, const struct place *to)
+const char *backup_store(struct arena *arena, const struct store_paths *from,
+                         const struct store_paths *to)
 {
     struct stat status;
     if (stat(to->counters, &status) == 0 && !S_ISREG(status.st_mode))

@@ -25,7 +25,7 @@ struct memory {
     size_t chain_count; /* a power of two */
     size_t node_count;
     size_t sweep_from;
-    struct census census;
+    struct bucket_counts census;
 };
 
 static struct node **find(const struct memory *memory, uint64_t id)
@@ -40,7 +40,7 @@ static void unlink_node(struct memory *memory, struct node **link)
 {
     struct node *node = *link;
     *link = node->next;
-    census_add(&memory->census, node->family, -1);
+    bucket_counts_add(&memory->census, node->family, -1);
     memory->node_count--;
     free(node);
 }
@@ -111,7 +111,7 @@ static void memory_put(struct backend *backend, const struct row *row)
         node->next = NULL;
         node->id = row->id;
         node->family = row->family;
-        census_add(&memory->census, row->family, 1);
+        bucket_counts_add(&memory->census, row->family, 1);
         memory->node_count++;
     }
     node->expires = row->record.expires;
@@ -122,10 +122,10 @@ static void memory_put(struct backend *backend, const struct row *row)
 static bool memory_is_full(struct backend *backend, uint32_t family)
 {
     struct memory *memory = (struct memory *)backend;
-    if (census_count(&memory->census, family) < memory->max_clients)
+    if (bucket_counts_count(&memory->census, family) < memory->max_clients)
         return false;
     sweep(memory, FIRST_CHAINS / 4, memory->now);
-    return census_count(&memory->census, family) >= memory->max_clients;
+    return bucket_counts_count(&memory->census, family) >= memory->max_clients;
 }
 
 static void memory_each_ban(struct backend *backend, row_visitor *visit, void *context)

@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "store/redis.h"
-#include "store/sqlite.h"
+#include "store/redis/redis.h"
+#include "store/sqlite/sqlite.h"
 #include "util/log.h"
 #include "util/number.h"
 #include "util/thread.h"
@@ -24,7 +24,7 @@ static void add_tier(struct store *store, enum tier_name name, struct backend *b
     struct tier *tier = &store->tiers[name];
     *tier = (struct tier){.name = name,
                           .backend = backend,
-                          .shared = store->shared,
+                          .shared = store->host,
                           .timeout = timeout,
                           .is_hasty = store->use == STORE_ONCE,
                           .is_quiet = store->use == STORE_COMMAND};
@@ -52,7 +52,7 @@ static void *keep(void *argument)
             continue;
         due = clock_boot() + KEEPER_INTERVAL;
         for (enum tier_name name = store->first_tier; name < TIER_MEMORY; name++) {
-            if (store->tiers[name].down || store->shared->health[name].failing_since != 0)
+            if (store->tiers[name].down || store->host->health[name].failing_since != 0)
                 tier_probe(&store->tiers[name]);
         }
         if (++round % KEEPER_ROUNDS_PER_SWEEP == 0 && !sqlite->down)
@@ -63,18 +63,18 @@ static void *keep(void *argument)
 
 static void open_files(struct store *store, const struct store_settings *settings)
 {
-    const bool has_folder = place_make_folder(settings->path);
+    const bool has_folder = store_paths_make_folder(settings->path);
     const int error = errno;
-    store->place = place_of(&store->arena, settings->path);
-    if (!has_folder || !shared_open(&store->place, settings->timeout, &store->mapping)) {
+    store->paths = store_paths_of(&store->arena, settings->path);
+    if (!has_folder || !shared_open(&store->paths, settings->timeout, &store->mapping)) {
         text_printf(&store->problem, "%s: %s",
-                    has_folder ? store->place.shared : store->place.folder,
+                    has_folder ? store->paths.shared : store->paths.folder,
                     strerror(has_folder ? errno : error));
         shared_open_private(&store->mapping);
     }
-    store->shared = store->mapping.shared;
+    store->host = store->mapping.shared;
     if (store->problem.size == 0)
-        store->registry = registry_open(&store->place, store->shared, store->use == STORE_RESIDENT,
+        store->registry = registry_open(&store->paths, store->host, store->use == STORE_RESIDENT,
                                         &store->problem);
     if (store->registry != NULL)
         memcpy(store->secret, registry_secret(store->registry, SECRET_CLIENTS), SECRET_SIZE);
@@ -88,7 +88,7 @@ static void add_sqlite(struct store *store, const struct store_settings *setting
     struct backend *backend = NULL;
     if (store->registry != NULL)
         backend = sqlite_backend((struct sqlite_options){
-            .place = &store->place,
+            .paths = &store->paths,
             .mapping = &store->mapping,
             .max_clients = settings->max_clients,
             .keeper = store->use == STORE_RESIDENT ? &store->keeper_called : NULL,
@@ -170,7 +170,7 @@ struct store *store_open_private(int64_t max_clients, const struct moment *clock
 {
     struct store *store = new_store(STORE_COMMAND);
     shared_open_private(&store->mapping);
-    store->shared = store->mapping.shared;
+    store->host = store->mapping.shared;
     store->clock = clock;
     store->first_tier = TIER_MEMORY;
     add_tier(store, TIER_MEMORY, memory_backend(max_clients, clock), SECOND);
@@ -197,7 +197,7 @@ void store_close(struct store *store)
 bool store_is_stale(const struct store *store)
 {
     return !store->has_keeper || store->secret_changed || registry_is_stale(store->registry) ||
-           shared_is_stale(&store->place, &store->mapping);
+           shared_is_stale(&store->paths, &store->mapping);
 }
 
 bool store_run(struct store *store, job_function *run, void *context)
@@ -205,13 +205,43 @@ bool store_run(struct store *store, job_function *run, void *context)
     return tier_run(&store->tiers[store->first_tier], run, context);
 }
 
+enum store_result store_run_on(struct store *store, enum tier_name tier, job_function *run,
+                               void *context)
+{
+    return tier_run(&store->tiers[tier], run, context) ? STORE_COMMITTED : STORE_FAILED;
+}
+
+bool store_amend(struct store *store, enum tier_name tier, job_function *run, void *context)
+{
+    return tier_run(&store->tiers[tier], run, context);
+}
+
+void store_probe(struct store *store)
+{
+    for (enum tier_name tier = store->first_tier; tier < TIER_MEMORY; tier++) {
+        if (!store->tiers[tier].down)
+            tier_probe(&store->tiers[tier]);
+    }
+}
+
+int64_t store_errors(const struct store *store, enum tier_name tier)
+{
+    return (int64_t)store->host->health[tier].errors;
+}
+
+int64_t store_buckets(const struct store *store, uint32_t family)
+{
+    return bucket_counts_count(&store->host->census, family);
+}
+
 const char *store_problem(const struct store *store, enum tier_name tier, struct arena *arena)
 {
-    const struct health *health = &store->shared->health[tier];
+    const struct health *health = &store->host->health[tier];
     if (tier < store->first_tier || (health->failing_since == 0 && !store->tiers[tier].down))
         return NULL;
-    char problem[BLURB_SIZE];
-    return blurb_get(&health->problem, problem) ? arena_string(arena, problem) : "it is failing";
+    char problem[SHARED_STRING_SIZE];
+    return shared_string_get(&health->problem, problem) ? arena_string(arena, problem)
+                                                        : "it is failing";
 }
 
 uint64_t store_hash(const struct store *store, const char *text)

@@ -1,7 +1,7 @@
 /* One process's way to all that is stored: counters, the registry and the shared page. */
 #pragma once
 
-#include "store/registry.h"
+#include "registry/registry.h"
 #include "store/tier.h"
 
 enum store_use {
@@ -10,12 +10,18 @@ enum store_use {
     STORE_RESIDENT, /* a worker */
 };
 
+enum store_result {
+    STORE_COMMITTED,
+    STORE_UNCOMMITTED, /* SQLite failed, but what the job did counts, as on TIER_MEMORY */
+    STORE_FAILED,      /* the job had no effect */
+};
+
 struct store {
     enum store_use use;
     struct arena arena;
-    struct place place;
+    struct store_paths paths;
     struct mapping mapping;
-    struct shared *shared;
+    struct host *host;
     struct registry *registry; /* NULL if `problem` */
     struct text problem;       /* why the files could not be opened */
     uint8_t secret[SECRET_SIZE];
@@ -43,6 +49,16 @@ struct store *store_reopen(const struct store *old, const struct store_settings 
 
 /* Runs a job on the first tier alone. False if that failed: see store_problem. */
 bool store_run(struct store *store, job_function *run, void *context);
+/* Runs it on one tier. */
+enum store_result store_run_on(struct store *store, enum tier_name tier, job_function *run,
+                               void *context);
+/* Runs a job that amends what an earlier one did on `tier`. False if it had no effect. */
+bool store_amend(struct store *store, enum tier_name tier, job_function *run, void *context);
+/* Tries a write on each tier, so that store_problem is up to date. */
+void store_probe(struct store *store);
+int64_t store_errors(const struct store *store, enum tier_name tier);
+/* How many buckets count against this family's `max_clients`. */
+int64_t store_buckets(const struct store *store, uint32_t family);
 /* Why a tier is failing, for any process on this host, or NULL. */
 const char *store_problem(const struct store *store, enum tier_name tier, struct arena *arena);
 /* A keyed hash. Clients cannot predict it, so they cannot aim at each other's buckets. */

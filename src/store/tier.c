@@ -87,8 +87,8 @@ void tier_fail(struct tier *tier, const char *problem)
     tier->down = true;
     int64_t never = 0;
     atomic_compare_exchange_strong(&health->failing_since, &never, clock_wall());
-    blurb_set(&health->problem, problem);
-    if (!tier->is_quiet && shared_may_log(tier->shared, hash_pair(tier->name, true)))
+    shared_string_set(&health->problem, problem);
+    if (!tier->is_quiet && log_once(tier->shared, LOG_STORE_FAILS, tier->name))
         log_line("%s is failing, so on_error applies: %s", tier_titles[tier->name], problem);
 }
 
@@ -99,7 +99,7 @@ static void note_success(struct tier *tier)
     if (tier->down)
         tier->down = false;
     if (health->failing_since != 0 && atomic_exchange(&health->failing_since, 0) != 0 &&
-        !tier->is_quiet && shared_may_log(tier->shared, hash_pair(tier->name, false)))
+        !tier->is_quiet && log_once(tier->shared, LOG_STORE_WORKS, tier->name))
         log_line("%s works again", tier_titles[tier->name]);
 }
 

@@ -7,7 +7,7 @@
 struct tier {
     enum tier_name name;
     struct backend *backend; /* NULL if it could not even be set up */
-    struct shared *shared;
+    struct host *shared;
     struct cache *cache; /* NULL unless stamps cover all of its writers */
     int64_t timeout;
     atomic_bool has_keeper;

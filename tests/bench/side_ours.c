@@ -61,8 +61,7 @@ static void insist_on_real(const struct decision *decision)
     if (decision->charges.count == 0)
         errx(1, "no limit applied to %s", decision->path);
     const struct charge *charge = &decision->charges.items[0];
-    if (decision->tier != &store->tiers[store->first_tier] || charge->waived ||
-        charge->refusal == REFUSED_STORE) {
+    if (decision->tier != store->first_tier || charge->waived || charge->refusal == REFUSED_STORE) {
         const char *problem = store_problem(store, store->first_tier, decision->arena);
         errx(1, "a decision was not made by the store's first tier: %s",
              problem != NULL ? problem : "it gave no reason");

@@ -1,5 +1,5 @@
 /* A line of an access log. */
-#include "report/access_log.h"
+#include "replay/access_log.h"
 #include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

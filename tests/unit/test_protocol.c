@@ -2,8 +2,8 @@
 #include "app/chunks.h"
 #include "app/head.h"
 #include "app/records.h"
-#include "gateway/preamble.h"
 #include "support.h"
+#include "worker/opening.h"
 
 static struct response parsed(const char *head)
 {
@@ -154,36 +154,36 @@ static struct piece request_of(size_t value_size)
     return (struct piece){text_keep(&bytes, &scratch), size};
 }
 
-static enum preamble checked(const char *bytes, size_t size)
+static enum opening checked(const char *bytes, size_t size)
 {
     struct aside aside = {0};
-    const enum preamble found =
-        preamble_check((uint8_t *)arena_copy(&scratch, bytes, size), size, &aside);
+    const enum opening found =
+        opening_check((uint8_t *)arena_copy(&scratch, bytes, size), size, &aside);
     text_free(&aside.answer);
     return found;
 }
 
-TEST(a_preamble_is_whole_only_with_its_last_param)
+TEST(a_opening_is_whole_only_with_its_last_param)
 {
     const struct piece request = request_of(200);
     for (size_t size = 0; size < request.size; size++)
         assert_int_equal(checked(request.bytes, size),
-                         size < request.size - FCGI_HEADER_LEN ? PREAMBLE_PARTIAL : PREAMBLE_WHOLE);
-    assert_int_equal(checked(request.bytes, request.size), PREAMBLE_WHOLE_NO_BODY);
-    assert_int_equal(checked("\1\11\0\0\0\0\0\0", 8), PREAMBLE_NO_REQUEST);
+                         size < request.size - FCGI_HEADER_LEN ? OPENING_PARTIAL : OPENING_WHOLE);
+    assert_int_equal(checked(request.bytes, request.size), OPENING_WHOLE_NO_BODY);
+    assert_int_equal(checked("\1\11\0\0\0\0\0\0", 8), OPENING_NO_REQUEST);
 }
 
-TEST(a_preamble_that_libfcgi_would_choke_on_is_stopped)
+TEST(a_opening_that_libfcgi_would_choke_on_is_stopped)
 {
     enum { FORMAT = 0, SIZE = 5, PARAMS_TYPE = 17, PARAMS_ID = 19, VALUE_LENGTH = 26 };
     static const size_t spoiled[] = {FORMAT, SIZE, PARAMS_TYPE, PARAMS_ID, VALUE_LENGTH};
     for (size_t i = 0; i < COUNT_OF(spoiled); i++) {
         const struct piece request = request_of(200);
         request.bytes[spoiled[i]] = 0x7f;
-        assert_int_equal(checked(request.bytes, request.size), PREAMBLE_BROKEN);
+        assert_int_equal(checked(request.bytes, request.size), OPENING_BROKEN);
     }
     assert_int_equal(checked(request_of(PARAMS_SIZE_MAX).bytes, PARAMS_SIZE_MAX),
-                     PREAMBLE_TOO_LARGE);
+                     OPENING_TOO_LARGE);
 }
 
 int main(void)
@@ -198,8 +198,8 @@ int main(void)
         cmocka_unit_test(a_response_is_tested_by_status_header_or_body),
         cmocka_unit_test(records_read_the_same_in_any_pieces),
         cmocka_unit_test(a_reply_in_http_is_not_records),
-        cmocka_unit_test(a_preamble_is_whole_only_with_its_last_param),
-        cmocka_unit_test(a_preamble_that_libfcgi_would_choke_on_is_stopped),
+        cmocka_unit_test(a_opening_is_whole_only_with_its_last_param),
+        cmocka_unit_test(a_opening_that_libfcgi_would_choke_on_is_stopped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

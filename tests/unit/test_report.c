@@ -1,7 +1,7 @@
 /* What a replay is made of: log lines, their order, and the percentiles. */
-#include "report/access_log.h"
-#include "report/peaks.h"
-#include "report/sorter.h"
+#include "replay/access_log.h"
+#include "replay/peaks.h"
+#include "replay/sorter.h"
 #include "support.h"
 
 #define WHEN " [01/Jan/2027:00:00:00 +0000] "

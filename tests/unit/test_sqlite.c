@@ -113,9 +113,9 @@ TEST(a_reboot_into_the_past_locks_nobody_out)
 TEST(a_repeated_refusal_takes_no_lock)
 {
     visit_many(&limiter, ANN, 4);
-    const uint32_t turns = limiter.store->shared->writer.turns;
+    const uint32_t turns = limiter.store->host->writer.turns;
     assert_int_equal(visit_many(&limiter, ANN, 100), 0);
-    assert_int_equal(limiter.store->shared->writer.turns, turns);
+    assert_int_equal(limiter.store->host->writer.turns, turns);
 }
 
 /* Returns once the child has the lock, and with `in_line` the head of the line as well. */

@@ -1,0 +1,360 @@
+#include "answer/page.h"
+
+#include <assert.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "answer/quota.h"
+#include "client/cookie.h"
+#include "config/describe.h"
+#include "config/template.h"
+#include "limiter/standing.h"
+#include "util/number.h"
+
+#define PROBLEM_TYPES "https://iana.org/assignments/http-problem-types#"
+
+enum format { FORMAT_JSON, FORMAT_HTML, FORMAT_TEXT };
+
+struct problem {
+    int status;
+    const char *type;
+    const char *title;
+    const char *detail;
+    const struct decision *refusal; /* NULL for an error */
+    const char *docs_url;           /* or NULL */
+};
+
+static const char *status_reason(int status)
+{
+    static const struct {
+        int status;
+        const char *reason;
+    } reasons[] = {
+        {200, "OK"},
+        {400, "Bad Request"},
+        {403, "Forbidden"},
+        {404, "Not Found"},
+        {405, "Method Not Allowed"},
+        {413, "Content Too Large"},
+        {429, "Too Many Requests"},
+        {431, "Request Header Fields Too Large"},
+        {500, "Internal Server Error"},
+        {502, "Bad Gateway"},
+        {503, "Service Unavailable"},
+        {504, "Gateway Timeout"},
+    };
+    for (size_t i = 0; i < COUNT_OF(reasons); i++) {
+        if (reasons[i].status == status)
+            return reasons[i].reason;
+    }
+    return "";
+}
+
+void header_add(struct text *head, const char *name, const char *value)
+{
+    text_put(head, name);
+    text_put(head, ": ");
+    text_put(head, value);
+    text_put(head, "\r\n");
+}
+
+void status_add(struct text *head, int status, const char *reason)
+{
+    text_put(head, "Status: ");
+    text_number(head, status);
+    if (*reason != '\0')
+        text_put(head, " ");
+    text_put(head, reason);
+    text_put(head, "\r\n");
+}
+
+/* The weight that Accept gives to the first media type that holds `word`; 0 if none does. */
+static double weight_of(const char *accept, const char *word)
+{
+    const char *at = strcasestr(accept, word);
+    if (at == NULL)
+        return 0;
+    const char *weight = memmem(at, strcspn(at, ","), "q=", 2);
+    /* Of equals, the one named first. */
+    return (weight != NULL ? strtod(weight + 2, NULL) : 1) - (double)(at - accept) * 1e-9;
+}
+
+static enum format choose_format(const struct request *request)
+{
+    const char *agent = request_param(request, "HTTP_USER_AGENT");
+    if (agent != NULL && (string_after(agent, "git/") || string_after(agent, "JGit/")))
+        return FORMAT_TEXT; /* git shows no other kind */
+    const char *accept = request_param(request, "HTTP_ACCEPT");
+    if (accept == NULL)
+        return FORMAT_JSON;
+    const double json = weight_of(accept, "json");
+    const double html = weight_of(accept, "text/html");
+    const double text = weight_of(accept, "text/plain");
+    if (html > 0 && html > json && html > text)
+        return FORMAT_HTML;
+    return text > 0 && text > json ? FORMAT_TEXT : FORMAT_JSON;
+}
+
+int refusal_status(const struct decision *decision)
+{
+    const struct charge *charge = decision->refuser;
+    if (decision->answer == ANSWER_BANNED)
+        return 403;
+    if (charge->refusal == REFUSED_STORE)
+        return 503;
+    if (charge->limit->status != 0)
+        return charge->limit->status;
+    return charge->rate.amount == 0 ? 403 : 429;
+}
+
+static const char *refusal_cause(const struct decision *decision)
+{
+    const struct charge *charge = decision->refuser;
+    struct arena *arena = decision->arena;
+    if (decision->answer == ANSWER_BANNED)
+        return "Your address is banned from this site.";
+    if (charge->refusal == REFUSED_STORE)
+        return "The rate limiter is out of order.";
+    if (charge->refusal == REFUSED_BUSY)
+        return "Too many requests are running or waiting.";
+    if (charge->rate.amount == 0)
+        return "This request is not allowed.";
+    if (charge->refusal == REFUSED_BAN)
+        return "Banned for a while, after too many refused requests.";
+    const char *rate = describe_rate(arena, &charge->rate, charge->limit->unit);
+    if (decision->retry == RETRY_NEVER)
+        return arena_printf(arena, "Limited to %s. This request costs %s, so it can never fit.",
+                            rate, describe_number(arena, charge->cost));
+    const bool for_all = limit_counts_per(charge->limit, PER_ALL);
+    return arena_printf(arena, "Limited to %s%s.", rate,
+                        for_all ? ", for all visitors together" : "");
+}
+
+const char *refusal_detail(const struct decision *decision)
+{
+    const char *cause = refusal_cause(decision);
+    if (decision->retry == RETRY_NEVER)
+        return cause;
+    return arena_printf(decision->arena, "%s Try again in %s.", cause,
+                        describe_wait(decision->arena, decision_retry_seconds(decision) * SECOND));
+}
+
+static struct problem problem_of(const struct decision *decision)
+{
+    struct problem problem = {
+        .status = refusal_status(decision),
+        .type = PROBLEM_TYPES "quota-exceeded",
+        .title = "Too many requests",
+        .detail = refusal_detail(decision),
+        .refusal = decision,
+        .docs_url = decision->limiter->config->server.docs_url,
+    };
+    if (problem.status == 503) {
+        problem.type = PROBLEM_TYPES "temporary-reduced-capacity";
+        problem.title = "Service unavailable";
+    } else if (problem.status == 403) {
+        problem.title = "Forbidden";
+    }
+    if (decision->answer == ANSWER_BANNED || decision->refuser->refusal == REFUSED_BAN)
+        problem.type = PROBLEM_TYPES "abnormal-usage-detected";
+    return problem;
+}
+
+static void add_member(struct text *body, const char *start, const char *value)
+{
+    text_put(body, start);
+    text_json(body, value);
+    text_put(body, "\"");
+}
+
+static void add_number_member(struct text *body, const char *start, int64_t value)
+{
+    text_put(body, start);
+    text_number(body, value);
+}
+
+static void add_json_policies(struct text *body, const struct decision *decision)
+{
+    const struct limit *last = NULL;
+    for (size_t i = 0; i < decision->charges.count; i++) {
+        const struct charge *charge = &decision->charges.items[i];
+        if (!charge_refuses(charge) || charge->limit == last)
+            continue;
+        add_member(body, last == NULL ? ", \"violated-policies\": [\"" : ", \"",
+                   charge->limit->name);
+        last = charge->limit;
+    }
+    text_put(body, "]");
+    int64_t window = 0;
+    add_number_member(body, ", \"limit\": ", policy_quota(decision, decision->refuser, &window));
+    if (window > 0)
+        add_number_member(body, ", \"window\": ", window);
+}
+
+static bool has_policy(const struct decision *decision)
+{
+    return decision->refuser != NULL && decision->refuser->refusal != REFUSED_STORE;
+}
+
+static void write_json(struct text *body, const struct problem *problem)
+{
+    text_put(body, "{\"type\": \"");
+    text_put(body, problem->type);
+    add_member(body, "\", \"title\": \"", problem->title);
+    add_number_member(body, ", \"status\": ", problem->status);
+    add_member(body, ", \"detail\": \"", problem->detail);
+    if (problem->refusal != NULL && has_policy(problem->refusal))
+        add_json_policies(body, problem->refusal);
+    if (problem->refusal != NULL && decision_retry_seconds(problem->refusal) > 0)
+        add_number_member(body, ", \"retry_after\": ", decision_retry_seconds(problem->refusal));
+    if (problem->docs_url != NULL)
+        add_member(body, ", \"docs\": \"", problem->docs_url);
+    text_put(body, "}\n");
+}
+
+static void write_html(struct text *body, const struct problem *problem, bool reloads)
+{
+    text_printf(
+        body,
+        "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
+        "<meta name=\"viewport\" content=\"width=device-width\">\n"
+        "<meta name=\"color-scheme\" content=\"light dark\">\n"
+        "<link rel=\"icon\" href=\"data:,\"><title>%s</title>\n"
+        "<body style=\"font:1.1em/1.5 sans-serif;max-width:36em;margin:4em auto;padding:1em\">\n"
+        "<h1>%s</h1>\n<p>",
+        problem->title, problem->title);
+    text_html(body, problem->detail);
+    if (reloads)
+        text_put(body, "\n<p>This page will try once more in a moment.");
+    if (problem->docs_url != NULL) {
+        text_put(body, "\n<p><a href=\"");
+        text_html(body, problem->docs_url);
+        text_put(body, "\">About this site's limits</a>");
+    }
+    text_put(body, "\n</html>\n");
+}
+
+static const char *number_or_zero(struct arena *arena, int64_t number)
+{
+    return arena_printf(arena, "%lld", (long long)max64(number, 0));
+}
+
+static void write_template(struct text *body, const struct problem *problem, const char *template,
+                           void (*escape)(struct text *, const char *))
+{
+    const struct decision *decision = problem->refusal;
+    assert(decision != NULL);
+    int64_t window = 0;
+    const int64_t quota =
+        has_policy(decision) ? policy_quota(decision, decision->refuser, &window) : 0;
+    const char *const values[PLACEHOLDERS] = {
+        [PLACE_STATUS] = number_or_zero(decision->arena, problem->status),
+        [PLACE_TYPE] = problem->type,
+        [PLACE_TITLE] = problem->title,
+        [PLACE_DETAIL] = problem->detail,
+        [PLACE_POLICY] = has_policy(decision) ? decision->refuser->limit->name : "",
+        [PLACE_LIMIT] = number_or_zero(decision->arena, quota),
+        [PLACE_WINDOW] = number_or_zero(decision->arena, window),
+        [PLACE_RETRY_AFTER] = number_or_zero(decision->arena, decision_retry_seconds(decision)),
+        [PLACE_DOCS_URL] = problem->docs_url != NULL ? problem->docs_url : "",
+    };
+    template_fill(body, template, values, escape);
+}
+
+static void write_body(struct page *page, const struct problem *problem, enum format format,
+                       bool reloads)
+{
+    static const struct server_settings no_templates;
+    const struct server_settings *server =
+        problem->refusal != NULL ? &problem->refusal->limiter->config->server : &no_templates;
+    page->status = problem->status;
+    if (format == FORMAT_TEXT) {
+        page->type = "text/plain; charset=utf-8";
+        text_printf(&page->body, "%s. %s\n", problem->title, problem->detail);
+        if (problem->docs_url != NULL)
+            text_printf(&page->body, "See %s\n", problem->docs_url);
+    } else if (format == FORMAT_HTML) {
+        page->type = "text/html; charset=utf-8";
+        if (server->refusal_html != NULL)
+            write_template(&page->body, problem, server->refusal_html, text_html);
+        else
+            write_html(&page->body, problem, reloads);
+    } else if (server->refusal_json != NULL) {
+        page->type = "application/json";
+        write_template(&page->body, problem, server->refusal_json, text_json);
+    } else {
+        page->type = "application/problem+json";
+        write_json(&page->body, problem);
+    }
+}
+
+/* A browser that keeps no cookies would reload for ever, so the offer is remembered here. */
+static bool may_reload(const struct decision *decision, const struct request *request)
+{
+    struct store *store = decision->limiter->store;
+    const char *agent = request_param(request, "HTTP_USER_AGENT");
+    const uint64_t browser = hash_pair(store_hash(store, decision->client.address),
+                                       store_hash(store, agent != NULL ? agent : ""));
+    return string_is(request->method, "GET") && decision->refuser->refusal != REFUSED_BAN &&
+           recent_count(store->host, RECENT_RELOADS, browser, clock_boot(), MINUTE) == 1;
+}
+
+/* Returns whether the page is to reload itself. */
+static bool offer_cookies(struct page *page, const struct decision *decision,
+                          struct request *request)
+{
+    bool is_first = false;
+    const struct strings cookies = cookies_to_set(decision, request, NULL, &is_first);
+    for (size_t i = 0; i < cookies.count; i++)
+        header_add(&page->headers, "Set-Cookie", cookies.items[i]);
+    page->is_private = cookies.count > 0;
+    const bool reloads = is_first && may_reload(decision, request);
+    if (reloads)
+        header_add(&page->headers, "Refresh", "1");
+    return reloads;
+}
+
+struct page page_of_refusal(const struct decision *decision, struct request *request)
+{
+    struct page page = {0};
+    const struct problem problem = problem_of(decision);
+    const enum format format = choose_format(request);
+    quota_headers(&page.headers, decision, NULL);
+    const bool reloads = format == FORMAT_HTML && decision->answer == ANSWER_REFUSE &&
+                         offer_cookies(&page, decision, request);
+    write_body(&page, &problem, format, reloads);
+    return page;
+}
+
+struct page page_of_error(int status, const struct decision *decision,
+                          const struct request *request)
+{
+    struct page page = {0};
+    const struct problem problem = {
+        .status = status,
+        .type = "about:blank",
+        .title = status_reason(status),
+        .detail = status == 413
+                      ? "The request's body is larger than this site accepts."
+                      : "The request could not be served. The server's error log says why.",
+    };
+    if (decision != NULL)
+        quota_headers(&page.headers, decision, NULL);
+    write_body(&page, &problem, choose_format(request), false);
+    return page;
+}
+
+void page_finish(struct page *page, const struct request *request, struct text *out)
+{
+    status_add(out, page->status, status_reason(page->status));
+    text_put(out, text_string(&page->headers));
+    header_add(out, "Cache-Control", page->is_private ? "no-store, private" : "no-store");
+    if (page->type != NULL)
+        header_add(out, "Content-Type", page->type);
+    add_number_member(out, "Content-Length: ", (int64_t)page->body.size);
+    text_put(out, "\r\n\r\n");
+    if (!string_is(request->method, "HEAD"))
+        text_add(out, text_string(&page->body), page->body.size);
+    text_free(&page->headers);
+    text_free(&page->body);
+}

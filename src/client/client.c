@@ -1,0 +1,131 @@
+#include "client/client.h"
+
+#include <string.h>
+
+#include "client/cookie.h"
+#include "client/label.h"
+#include "util/log.h"
+
+static bool lists_user(const struct plan *plan, const char *user)
+{
+    for (size_t i = 0; user != NULL && i < plan->users.count; i++) {
+        if (strcmp(plan->users.items[i], user) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_in_plan(const struct limiter *limiter, struct request *request,
+                       const struct client *client, const struct plan *plan)
+{
+    if (request != NULL && !request_runs(request, plan->program))
+        return false;
+    return (client->origin.known &&
+            network_set_contains(&plan->addresses, client->origin.candidates.items)) ||
+           lists_user(plan, client->user) ||
+           (request != NULL && cookie_time_left(limiter, request, client, plan) > 0);
+}
+
+static void choose_plan(const struct limiter *limiter, struct request *request,
+                        struct client *client)
+{
+    const struct config *config = limiter->config;
+    size_t place = 0;
+    while (place < config->plans.count &&
+           !is_in_plan(limiter, request, client, &config->plans.items[place]))
+        place++;
+    if (place < config->plans.count)
+        client->plan = config->plans.items[place].name;
+    else
+        client->plan = client->user != NULL ? PLAN_USER : PLAN_ANONYMOUS;
+    client->rank = client->user != NULL ? 0 : (uint32_t)place + 1;
+}
+
+/* Fills in what follows from the origin, the key and the user. */
+static void complete(const struct limiter *limiter, struct request *request, struct arena *arena,
+                     struct client *client)
+{
+    const struct server_settings *server = &limiter->config->server;
+    if (client->origin.known) {
+        const struct address *address = client->origin.candidates.items;
+        client->address =
+            label_network(arena, network_of_client(address, (int)server->ipv6_prefix));
+        client->exempt = network_set_contains(&server->exempt, address);
+    }
+    client->label = client->address;
+    if (client->key != NULL)
+        client->label = label_name(limiter, arena, "key:", client->key);
+    else if (client->user != NULL)
+        client->label = label_name(limiter, arena, "user:", client->user);
+    if (client->key == NULL)
+        choose_plan(limiter, request, client);
+}
+
+static bool find_key(const struct limiter *limiter, struct arena *arena, const char *secret,
+                     struct client *client)
+{
+    struct api_key key;
+    if (secret == NULL || !registry_find_key(limiter->store->registry, arena, secret, &key))
+        return false;
+    client->key = key.name;
+    client->plan = key.plan;
+    return true;
+}
+
+static const char *bearer_token(const struct request *request)
+{
+    /* Apache keeps the header from scripts, so the snippets copy it to where only we see it. */
+    const char *header = request_param(request, "FCGILIMIT_AUTHORIZATION");
+    if (header == NULL)
+        header = request_param(request, "HTTP_AUTHORIZATION");
+    const char *token = header != NULL ? string_after(header, "Bearer ") : NULL;
+    return token != NULL ? token + strspn(token, " ") : NULL;
+}
+
+static void hint_at_proxy(const struct limiter *limiter, const struct client *client)
+{
+    if (address_is_private(client->origin.candidates.items) &&
+        log_once(limiter->store->host, LOG_UNTRUSTED_PROXY, 0))
+        log_line("%s sends a forwarding header and is not in trusted_proxies, so all whom it "
+                 "forwards count as one client; if it is your proxy, add it under [server]",
+                 client->address);
+}
+
+struct client client_of_request(const struct limiter *limiter, struct request *request)
+{
+    struct client client = {
+        .origin = origin_find(request, &limiter->config->server.proxies),
+        .address = LABEL_UNKNOWN,
+    };
+    if (!find_key(limiter, request->arena, request_param(request, "HTTP_X_API_KEY"), &client))
+        find_key(limiter, request->arena, bearer_token(request), &client);
+    /* nginx sets REMOTE_USER from any Authorization header, whether it checked it or not. */
+    if (request_param(request, "AUTH_TYPE") != NULL)
+        client.user = request_param(request, "REMOTE_USER");
+    complete(limiter, request, request->arena, &client);
+    if (client.origin.unheard_proxy)
+        hint_at_proxy(limiter, &client);
+    return client;
+}
+
+struct client client_of_text(const struct limiter *limiter, struct arena *arena, const char *text)
+{
+    struct client client = {.typed = text};
+    const char *key_name = string_after(text, "key:");
+    struct address address;
+    if (address_parse(text, strlen(text), &address)) {
+        client.origin.known = true;
+        *ARENA_APPEND(arena, &client.origin.candidates) = address;
+    } else if (key_name != NULL) {
+        const struct api_keys keys = registry_keys(limiter->store->registry, arena, key_name);
+        client.key = keys.count > 0 ? keys.items[0].name : key_name;
+        client.plan = keys.count > 0 ? keys.items[0].plan : PLAN_ANONYMOUS;
+    } else {
+        client.user = string_after(text, "user:");
+        find_key(limiter, arena, text, &client);
+    }
+    /* What is no address stands in for one, so that a script can count by any name. */
+    client.address = label_value(limiter, arena, text);
+    complete(limiter, NULL, arena, &client);
+    return client;
+}

@@ -1,0 +1,113 @@
+#include "registry/database.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "registry/wal_batch.h"
+
+int database_exec(sqlite3 *db, const char *sql)
+{
+    return sqlite3_exec(db, sql, NULL, NULL, NULL);
+}
+
+int database_number(sqlite3 *db, const char *sql, int64_t *number)
+{
+    sqlite3_stmt *query = NULL;
+    const int prepared = sqlite3_prepare_v2(db, sql, -1, &query, NULL);
+    if (prepared == SQLITE_OK && sqlite3_step(query) == SQLITE_ROW)
+        *number = sqlite3_column_int64(query, 0);
+    return prepared == SQLITE_OK ? sqlite3_finalize(query) : prepared;
+}
+
+int database_run(sqlite3_stmt *statement)
+{
+    sqlite3_step(statement);
+    return sqlite3_reset(statement);
+}
+
+int database_copy(sqlite3 *from, sqlite3 *to)
+{
+    sqlite3_backup *backup = sqlite3_backup_init(to, "main", from, "main");
+    if (backup == NULL)
+        return sqlite3_errcode(to);
+    const int stepped = sqlite3_backup_step(backup, -1);
+    const int finished = sqlite3_backup_finish(backup);
+    return stepped == SQLITE_DONE ? finished : stepped;
+}
+
+const char *database_problem(sqlite3 *db, int result)
+{
+    if (result == DATABASE_TOO_NEW)
+        return "written by a newer fcgilimit, and left untouched";
+    if (result == DATABASE_FOREIGN)
+        return "another program's database, and left untouched";
+    if (result != SQLITE_CANTOPEN && result != SQLITE_IOERR)
+        return sqlite3_errstr(result);
+    const int error = db != NULL ? sqlite3_system_errno(db) : errno;
+    return error != 0 ? strerror(error) : sqlite3_errstr(result);
+}
+
+static int read_version(sqlite3 *db, const struct schema *schema, int64_t *version)
+{
+    int64_t application_id = 0;
+    int64_t changes = 0;
+    int result = database_number(db, "PRAGMA schema_version", &changes);
+    if (result == SQLITE_OK)
+        result = database_number(db, "PRAGMA application_id", &application_id);
+    if (result == SQLITE_OK)
+        result = database_number(db, "PRAGMA user_version", version);
+    if (result != SQLITE_OK)
+        return result;
+    if (application_id != schema->application_id && (application_id != 0 || changes != 0))
+        return DATABASE_FOREIGN;
+    int64_t newest = 0;
+    while (schema->steps[newest] != NULL)
+        newest++;
+    return *version > newest || *version < 0 ? DATABASE_TOO_NEW : SQLITE_OK;
+}
+
+static int migrate(sqlite3 *db, const struct schema *schema)
+{
+    int64_t version = 0;
+    int result = database_exec(db, "BEGIN IMMEDIATE");
+    if (result == SQLITE_OK) /* another process may have got here first */
+        result = read_version(db, schema, &version);
+    while (result == SQLITE_OK && schema->steps[version] != NULL)
+        result = database_exec(db, schema->steps[version++]);
+    char finish[96];
+    snprintf(finish, sizeof finish, "PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT",
+             (int)schema->application_id, (int)version);
+    return result == SQLITE_OK ? database_exec(db, finish) : result;
+}
+
+static void configure_sqlite(void)
+{
+    sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
+    wal_batch_register();
+}
+
+int database_open(const struct store_paths *paths, const char *path, const struct schema *schema,
+                  int64_t patience, sqlite3 **db)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, configure_sqlite);
+    *db = NULL;
+    if (!store_paths_make_file(paths, path))
+        return SQLITE_CANTOPEN;
+    /* No symlinks: root's commands open files in a folder that the workers can write. */
+    const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_NOFOLLOW;
+    int result = sqlite3_open_v2(path, db, flags, schema->vfs);
+    if (result != SQLITE_OK)
+        return result;
+    sqlite3_db_config(*db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
+    sqlite3_db_config(*db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    sqlite3_busy_timeout(*db, (int)patience);
+
+    int64_t version = 0;
+    result = read_version(*db, schema, &version);
+    if (result == SQLITE_OK)
+        result = database_exec(*db, schema->pragmas);
+    return result == SQLITE_OK && schema->steps[version] != NULL ? migrate(*db, schema) : result;
+}

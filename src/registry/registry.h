@@ -1,0 +1,70 @@
+/*
+ * What must never be lost: API keys, manual bans and secrets. It is a database of its own, fully
+ * synced, and is never replaced. Functions that change it return SQLite's result codes.
+ */
+#pragma once
+
+#include "config/config.h"
+#include "host/host.h"
+
+enum { SECRET_SIZE = 32 };
+
+enum secret_name {
+    SECRET_KEYS,    /* hashes API keys; this host's own for ever */
+    SECRET_CLIENTS, /* hashes clients and signs cookies; hosts that share Redis agree on one */
+};
+
+struct api_key {
+    const char *name;
+    const char *plan;
+    int64_t created;
+};
+
+struct manual_ban {
+    struct network network;
+    int64_t until; /* by the wall clock; 0 for ever */
+};
+
+struct registry;
+
+/* With `resident`, lookups use a copy in memory. NULL, and `problem`, if it cannot be opened. */
+struct registry *registry_open(const struct store_paths *paths, struct host *shared, bool resident,
+                               struct text *problem);
+void registry_close(struct registry *registry);
+bool registry_is_stale(const struct registry *registry);
+const char *registry_problem(const struct registry *registry, int result);
+
+const uint8_t *registry_secret(const struct registry *registry, enum secret_name name);
+int registry_set_secret(struct registry *registry, enum secret_name name, const uint8_t *secret);
+
+/* The lookups take a NULL registry as an empty one. */
+bool registry_find_key(struct registry *registry, struct arena *arena, const char *secret,
+                       struct api_key *key);
+/* Finds the ban on `address` that lasts longest. */
+bool registry_find_ban(struct registry *registry, const struct address *address,
+                       struct manual_ban *ban);
+
+struct api_keys {
+    struct api_key *items;
+    size_t count;
+};
+
+struct manual_bans {
+    struct manual_ban *items;
+    size_t count;
+};
+
+/* The key called `name`, or with NULL, all of them. */
+struct api_keys registry_keys(struct registry *registry, struct arena *arena, const char *name);
+struct manual_bans registry_bans(struct registry *registry, struct arena *arena);
+
+/* SQLITE_CONSTRAINT if the name or the secret is registered already. */
+int registry_add_key(struct registry *registry, const struct api_key *key, const char *secret);
+/* These three give SQLITE_NOTFOUND if there is no such thing. */
+int registry_move_key(struct registry *registry, const char *name, const char *plan);
+int registry_revoke_key(struct registry *registry, const char *name);
+int registry_unban(struct registry *registry, const struct network *network);
+int registry_ban(struct registry *registry, const struct manual_ban *ban);
+
+/* For `check`, which creates nothing: false only if it is certain that no key is in `plan`. */
+bool registry_may_have_plan(const struct store_paths *paths, const char *plan);

@@ -1,0 +1,185 @@
+/* What a replay found, for people and as JSON. */
+#include <inttypes.h>
+#include <string.h>
+
+#include "config/describe.h"
+#include "replay/replay.h"
+#include "report/json.h"
+#include "report/overview.h"
+#include "report/table.h"
+#include "util/number.h"
+
+enum { CLIENTS_SHOWN = 5, CLIENTS_IN_JSON = 20 };
+
+struct finding {
+    const struct limit *limit;
+    const int64_t *counts;
+    int64_t allowed;
+    int64_t refused;
+    struct peak_summary peaks;
+    bool is_sampled;
+    struct top_list hit;
+    const char *suggestion; /* a rate as it would be written, or NULL */
+};
+
+static const char *written_window(struct arena *arena, const struct rate *rate)
+{
+    static const struct {
+        int64_t length;
+        const char *name;
+    } units[] = {{WEEK, "week"},  {DAY, "day"},  {HOUR, "hour"},
+                 {MINUTE, "min"}, {SECOND, "s"}, {1, "ms"}};
+    if (rate->monthly)
+        return "month";
+    size_t unit = 0;
+    while (rate->window % units[unit].length != 0)
+        unit++;
+    const int64_t count = rate->window / units[unit].length;
+    return count == 1 ? units[unit].name
+                      : arena_printf(arena, "%" PRId64 "%s", count, units[unit].name);
+}
+
+static struct finding finding_of(struct replay *replay, size_t i)
+{
+    struct replay_tally *tally = &replay->tallies[i];
+    struct finding finding = {
+        .limit = &replay->config.limits.items[i],
+        .counts = tally->counts,
+        .allowed = tally->counts[OUTCOME_ALLOWED] + tally->counts[OUTCOME_DELAYED],
+        .refused = tally->counts[OUTCOME_REFUSED] + tally->counts[OUTCOME_WOULD_REFUSE],
+        .is_sampled = tally->peaks.halvings > 0,
+        .peaks = peaks_finish(&tally->peaks),
+    };
+    if (tally->most_refused != NULL)
+        finding.hit = top_list(tally->most_refused, &replay->arena, 0);
+    const struct rate *rate = &finding.limit->allowances.items[0].rate;
+    if (finding.peaks.clients > 0 && rate->amount > 0)
+        finding.suggestion = arena_printf(&replay->arena, "%" PRId64 "/%s", finding.peaks.p999,
+                                          written_window(&replay->arena, rate));
+    return finding;
+}
+
+/* NULL if there is nothing to remark on. */
+static const char *remark_on(const struct finding *finding)
+{
+    if (finding->allowed + finding->refused == 0)
+        return "It is never reached: it decided no request in this log.";
+    if (finding->refused == 0 && finding->counts[OUTCOME_DELAYED] == 0)
+        return "It is never reached in this log.";
+    if (refused_percent(finding->counts) > REFUSED_PERCENT_WARNED)
+        return "It refuses more than 30% of its requests: is this a flood, or is it too low?";
+    return NULL;
+}
+
+static void print_peaks(struct arena *arena, const struct finding *finding)
+{
+    const struct peak_summary *peaks = &finding->peaks;
+    const struct limit *limit = finding->limit;
+    printf(
+        "  Peak use in one window, of %s%s client%s: median %s, 99th percentile %s, highest %s\n",
+        finding->is_sampled ? "about " : "", describe_number(arena, peaks->clients),
+        peaks->clients == 1 ? "" : "s", describe_number(arena, peaks->median),
+        describe_number(arena, peaks->p99), describe_number(arena, peaks->highest));
+    if (finding->suggestion == NULL)
+        return;
+    const char *also = "";
+    if (limit->algorithm == TOKEN_BUCKET)
+        also = ", with as large a burst,";
+    else if (limit->algorithm == LEAKY_BUCKET)
+        also = ", with as large a queue and a wait of one window,";
+    printf("  rate = %s%s would have left 99.9%% of them alone\n", finding->suggestion, also);
+}
+
+static void print_finding(struct arena *arena, const struct finding *finding)
+{
+    const struct limit *limit = finding->limit;
+    putchar('\n');
+    print_toned(TONE_TITLE, limit->name);
+    printf(": %s%s\n  %s allowed", describe_limit(arena, limit), limit->dry_run ? " (dry run)" : "",
+           describe_number(arena, finding->allowed));
+    if (finding->counts[OUTCOME_DELAYED] > 0)
+        printf(" (%s after a delay)", describe_number(arena, finding->counts[OUTCOME_DELAYED]));
+    printf(", %s refused (%.1f%%)\n", describe_number(arena, finding->refused),
+           refused_percent(finding->counts));
+    if (finding->peaks.clients > 0)
+        print_peaks(arena, finding);
+    if (limit->concurrent > 0)
+        puts("  Its concurrent is not replayed: a log does not say how long requests ran.");
+    if (remark_on(finding) != NULL)
+        print_toned(TONE_WARNING, arena_printf(arena, "  %s\n", remark_on(finding)));
+
+    struct table table = table_new(arena, "llr", "|HIT MOST|REFUSED");
+    for (size_t i = 0; i < min_size(finding->hit.count, CLIENTS_SHOWN); i++) {
+        table_add(&table, "");
+        table_add(&table, finding->hit.items[i].label);
+        table_add_number(&table, finding->hit.items[i].count);
+    }
+    if (!table_is_empty(&table))
+        table_print(&table);
+}
+
+void replay_print(struct replay *replay)
+{
+    struct arena *arena = &replay->arena;
+    printf("%s", describe_amount(arena, replay->requests, UNIT_REQUESTS));
+    if (replay->requests > 0)
+        printf(" from %s to %s; %s would have been refused", format_time(arena, replay->first_time),
+               format_time(arena, replay->last_time), describe_number(arena, replay->refused));
+    puts(".");
+    if (replay->unplaced > 0)
+        printf("%s came from a trusted proxy with no client in the log, and share one bucket.\n",
+               describe_number(arena, replay->unplaced));
+    for (size_t i = 0; i < replay->config.limits.count; i++) {
+        const struct finding finding = finding_of(replay, i);
+        print_finding(arena, &finding);
+    }
+    for (size_t i = 0; i < replay->skipped.count; i++) {
+        putchar('\n');
+        print_toned(TONE_TITLE, replay->skipped.items[i].limit->name);
+        printf(": not replayed: %s\n", replay->skipped.items[i].reason);
+    }
+}
+
+static void add_finding(struct text *out, const struct finding *finding)
+{
+    const struct peak_summary *peaks = &finding->peaks;
+    text_printf(out, "{\"name\": \"%s\"", finding->limit->name);
+    json_outcomes(out, finding->counts);
+    text_printf(out,
+                ", \"clients\": %" PRId64 ", \"sampled\": %s, \"peak\": {\"median\": %" PRId64
+                ", \"p99\": %" PRId64 ", \"highest\": %" PRId64 "}",
+                peaks->clients, json_bool(finding->is_sampled), peaks->median, peaks->p99,
+                peaks->highest);
+    json_member(out, "suggested_rate", finding->suggestion);
+    json_member(out, "remark", remark_on(finding));
+    text_put(out, ", \"hit_most\": [");
+    for (size_t i = 0; i < min_size(finding->hit.count, CLIENTS_IN_JSON); i++) {
+        text_printf(out, "%s{\"refused\": %" PRId64, json_comma(i), finding->hit.items[i].count);
+        json_member(out, "client", finding->hit.items[i].label);
+        text_put(out, "}");
+    }
+    text_put(out, "]}");
+}
+
+void replay_print_json(struct replay *replay)
+{
+    struct text out = {0};
+    text_printf(&out,
+                "{\"requests\": %" PRId64 ", \"refused\": %" PRId64 ", \"unreadable\": %" PRId64
+                ", \"from\": %" PRId64 ", \"to\": %" PRId64 ", \"limits\": [",
+                replay->requests, replay->refused, replay->unreadable, replay->first_time / SECOND,
+                replay->last_time / SECOND);
+    for (size_t i = 0; i < replay->config.limits.count; i++) {
+        const struct finding finding = finding_of(replay, i);
+        text_put(&out, json_comma(i));
+        add_finding(&out, &finding);
+    }
+    text_put(&out, "], \"not_replayed\": [");
+    for (size_t i = 0; i < replay->skipped.count; i++) {
+        text_printf(&out, "%s{\"name\": \"%s\"", json_comma(i),
+                    replay->skipped.items[i].limit->name);
+        json_member(&out, "reason", replay->skipped.items[i].reason);
+        text_put(&out, "}");
+    }
+    json_print(&out, "]}");
+}

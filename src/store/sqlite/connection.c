@@ -1,0 +1,218 @@
+#include "store/sqlite/connection.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "registry/wal_batch.h"
+#include "util/file.h"
+#include "util/log.h"
+#include "util/number.h"
+
+/* A commit to a database that has been deleted is lost, so this bounds the loss. */
+enum { WATCH_INTERVAL = 100, PAGE_SIZE_BYTES = 1024 };
+
+enum { FILE_DATABASE, FILE_LOG, FILE_INDEX, FILES };
+
+static const char *const schema_steps[] = {
+    "CREATE TABLE records (id INTEGER PRIMARY KEY, expires INTEGER NOT NULL,"
+    "                      family INTEGER NOT NULL, state BLOB NOT NULL);"
+    "CREATE TABLE clock (id INTEGER PRIMARY KEY, boot_id TEXT NOT NULL, since_boot INTEGER NOT "
+    "NULL,"
+    "                    now INTEGER NOT NULL, wall INTEGER NOT NULL);",
+    NULL,
+};
+
+static const struct schema schema = {
+    .application_id = 0x66636c31, /* "fcl1" */
+    /* A commit logs whole pages, so small ones are fast. A crash can lose the last commits. */
+    .pragmas = "PRAGMA page_size = 1024; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+               "PRAGMA secure_delete = OFF; PRAGMA cache_spill = OFF;"
+               "PRAGMA journal_size_limit = 16777216",
+    .vfs = WAL_BATCH_VFS,
+    .steps = schema_steps,
+};
+
+static const char *const statement_texts[STATEMENTS] = {
+    [SQL_BEGIN] = "BEGIN IMMEDIATE",
+    [SQL_COMMIT] = "COMMIT",
+    [SQL_GET] = "SELECT expires, state FROM records WHERE id = ?1",
+    [SQL_UPDATE] = "UPDATE OR FAIL records SET expires = ?2, state = ?3 WHERE id = ?1",
+    [SQL_INSERT] = "REPLACE INTO records (id, expires, state, family) VALUES (?1, ?2, ?3, ?4)",
+    [SQL_SCAN] = "SELECT id, expires, family FROM records WHERE id >= ?1 ORDER BY id",
+    [SQL_EXPIRE] = "DELETE FROM records WHERE id BETWEEN ?1 AND ?2 AND expires <= ?3",
+    [SQL_BANS] = "SELECT expires, state FROM records WHERE id BETWEEN ?1 AND ?2 AND expires > ?3",
+    [SQL_SAVE_CLOCK] = "REPLACE INTO clock VALUES (1, ?1, ?2, ?3, ?4)",
+};
+
+static void identify_files(const struct store_paths *paths, uint64_t files[FILES])
+{
+    struct stat status;
+    const bool usable = stat(paths->counters, &status) == 0 && status.st_size >= PAGE_SIZE_BYTES;
+    files[FILE_DATABASE] = usable ? file_identity_of(&status) : 0;
+    files[FILE_LOG] = file_identity(paths->log);
+    files[FILE_INDEX] = file_identity(paths->index);
+}
+
+void connection_close(struct connection *connection)
+{
+    for (size_t i = 0; i < STATEMENTS; i++) {
+        sqlite3_finalize(connection->statements[i]);
+        connection->statements[i] = NULL;
+    }
+    sqlite3_close(connection->db);
+    connection->db = NULL;
+}
+
+static void forget_files(struct counters_state *state)
+{
+    memset(state->files, 0, sizeof state->files);
+    state->generation++;
+    state->census_taken = false;
+}
+
+bool connection_set_aside(struct connection *connection)
+{
+    const struct store_paths *paths = connection->paths;
+    connection_close(connection);
+    struct arena arena = {0};
+    const char *aside = arena_printf(&arena, "%s.damaged-%" PRId64, paths->counters, clock_wall());
+    const bool moved = rename(paths->counters, aside) == 0;
+    if (moved) {
+        rename(paths->log, arena_printf(&arena, "%s-wal", aside));
+        unlink(paths->index);
+        forget_files(&connection->shared->counters);
+        log_line("the counters were damaged and start again from zero; the file is kept as %s",
+                 aside);
+    }
+    arena_free(&arena);
+    return moved;
+}
+
+/* Side files that other processes still use for another database would corrupt this one. */
+static int clear_the_way(struct connection *connection)
+{
+    const struct store_paths *paths = connection->paths;
+    struct counters_state *state = &connection->shared->counters;
+    uint64_t files[FILES];
+    identify_files(paths, files);
+    const bool in_use = state->generation > 0 && state->files[FILE_DATABASE] != 0;
+    if (files[FILE_DATABASE] != state->files[FILE_DATABASE])
+        state->census_taken = false;
+    if (!in_use || memcmp(files, state->files, sizeof files) == 0)
+        return SQLITE_OK;
+    if (files[FILE_DATABASE] == 0 && file_identity(paths->counters) == state->files[FILE_DATABASE])
+        return SQLITE_CORRUPT; /* it has been truncated */
+    if (files[FILE_DATABASE] != state->files[FILE_DATABASE] &&
+        files[FILE_LOG] == state->files[FILE_LOG])
+        unlink(paths->log);
+    if (file_identity(paths->log) != state->files[FILE_LOG] &&
+        files[FILE_INDEX] == state->files[FILE_INDEX])
+        unlink(paths->index);
+    forget_files(state);
+    return SQLITE_OK;
+}
+
+int connection_save_clock(struct connection *connection)
+{
+    sqlite3_stmt *save = connection->statements[SQL_SAVE_CLOCK];
+    const int64_t since_boot = clock_boot();
+    sqlite3_bind_text(save, 1, connection->boot_id, -1, SQLITE_STATIC);
+    sqlite3_bind_int64(save, 2, since_boot);
+    sqlite3_bind_int64(save, 3, since_boot + connection->clock_offset);
+    sqlite3_bind_int64(save, 4, clock_wall());
+    connection->shared->counters.clock_saved = since_boot;
+    return database_run(save);
+}
+
+/* The store's time runs with the boot clock. Over a reboot, the wall clock says how much passed. */
+static int load_clock(struct connection *connection)
+{
+    clock_boot_id(connection->boot_id);
+    connection->clock_offset = clock_wall() - clock_boot();
+    sqlite3_stmt *query = NULL;
+    int result = sqlite3_prepare_v2(
+        connection->db, "SELECT boot_id = ?1, since_boot, now, wall FROM clock", -1, &query, NULL);
+    if (result != SQLITE_OK)
+        return result;
+    bool same_boot = false;
+    sqlite3_bind_text(query, 1, connection->boot_id, -1, SQLITE_STATIC);
+    if (sqlite3_step(query) == SQLITE_ROW) {
+        const int64_t since_boot = sqlite3_column_int64(query, 1);
+        const int64_t then = sqlite3_column_int64(query, 2);
+        const int64_t passed = max64(clock_wall() - sqlite3_column_int64(query, 3), 0);
+        same_boot = sqlite3_column_int(query, 0) != 0 && since_boot <= clock_boot();
+        connection->clock_offset = same_boot ? then - since_boot : then + passed - clock_boot();
+    }
+    result = sqlite3_finalize(query);
+    return result != SQLITE_OK || same_boot ? result : connection_save_clock(connection);
+}
+
+static int take_census(struct connection *connection)
+{
+    struct host *shared = connection->shared;
+    sqlite3_stmt *scan = connection->statements[SQL_SCAN];
+    bucket_counts_clear(&shared->census);
+    sqlite3_bind_int64(scan, 1, 0);
+    while (sqlite3_step(scan) == SQLITE_ROW) {
+        bucket_counts_add(&shared->census, (uint32_t)sqlite3_column_int64(scan, 2), 1);
+        fair_show_progress(&shared->writer);
+    }
+    const int result = sqlite3_reset(scan);
+    shared->counters.census_taken = result == SQLITE_OK;
+    return result;
+}
+
+/* Having a hook also turns off SQLite's own checkpoints. */
+static int note_frames(void *context, sqlite3 *db, const char *name, int frames)
+{
+    (void)db;
+    (void)name;
+    ((struct connection *)context)->frames = frames;
+    return SQLITE_OK;
+}
+
+static int open_database(struct connection *connection, int64_t patience)
+{
+    const struct store_paths *paths = connection->paths;
+    struct counters_state *state = &connection->shared->counters;
+    int result = clear_the_way(connection);
+    if (result == SQLITE_OK)
+        result = database_open(paths, paths->counters, &schema, patience, &connection->db);
+    for (size_t i = 0; i < STATEMENTS && result == SQLITE_OK; i++)
+        result = sqlite3_prepare_v3(connection->db, statement_texts[i], -1,
+                                    SQLITE_PREPARE_PERSISTENT, &connection->statements[i], NULL);
+    if (result != SQLITE_OK)
+        return result;
+    sqlite3_wal_hook(connection->db, note_frames, connection);
+    identify_files(paths, state->files);
+    if (state->generation == 0)
+        state->generation = 1;
+    connection->generation = state->generation;
+    connection->watched = clock_boot();
+    result = load_clock(connection);
+    return result == SQLITE_OK && !state->census_taken ? take_census(connection) : result;
+}
+
+static bool files_have_changed(struct connection *connection)
+{
+    const struct counters_state *state = &connection->shared->counters;
+    if (connection->generation != state->generation)
+        return true;
+    const int64_t now = clock_boot();
+    if (now - connection->watched < WATCH_INTERVAL)
+        return false;
+    connection->watched = now;
+    uint64_t files[FILES];
+    identify_files(connection->paths, files);
+    return memcmp(files, state->files, sizeof files) != 0;
+}
+
+int connection_ready(struct connection *connection, int64_t patience)
+{
+    if (connection->db != NULL && !files_have_changed(connection))
+        return SQLITE_OK;
+    connection_close(connection);
+    return open_database(connection, patience);
+}

@@ -1,0 +1,182 @@
+#include "worker/opening.h"
+
+#include <errno.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#include "app/records.h"
+
+enum { USUAL_SIZE = 4096, BEGIN_SIZE = sizeof(FCGI_BeginRequestRecord) };
+
+static bool take_length(const uint8_t **at, const uint8_t *end, size_t *length)
+{
+    const size_t size = *at < end && **at < 0x80 ? 1 : 4;
+    if ((size_t)(end - *at) < size)
+        return false;
+    *length = *(*at)++ & 0x7fU;
+    for (size_t i = 1; i < size; i++)
+        *length = *length << 8 | *(*at)++;
+    return true;
+}
+
+static bool pairs_fit(const uint8_t *at, const uint8_t *end)
+{
+    for (size_t name = 0, value = 0; at < end; at += name + value) {
+        if (!take_length(&at, end, &name) || !take_length(&at, end, &value) ||
+            name + value > (size_t)(end - at))
+            return false;
+    }
+    return true;
+}
+
+static size_t record_size(const struct record_head *head)
+{
+    return FCGI_HEADER_LEN + head->content + head->padding;
+}
+
+static bool is_begin(const struct record_head *head)
+{
+    return head->type == FCGI_BEGIN_REQUEST && head->request != FCGI_NULL_REQUEST_ID &&
+           head->content == sizeof(FCGI_BeginRequestBody) && head->padding == 0;
+}
+
+static enum opening end_unserved(const uint8_t *begin, size_t size, uint8_t protocol_status,
+                                 struct aside *aside)
+{
+    const FCGI_BeginRequestRecord *record = (const FCGI_BeginRequestRecord *)begin;
+    const FCGI_EndRequestBody end = {.protocolStatus = protocol_status};
+    records_write_for(&aside->answer, record->header.requestIdB1 << 8 | record->header.requestIdB0,
+                      FCGI_END_REQUEST, (const char *)&end, sizeof end);
+    aside->size = size;
+    aside->closes = (record->body.flags & FCGI_KEEP_CONN) == 0;
+    return OPENING_NO_REQUEST;
+}
+
+static enum opening refuse_as_too_large(const uint8_t *begin, int request, struct aside *aside)
+{
+    static const char page[] = "Status: 431 Request Header Fields Too Large\r\n"
+                               "Content-Type: text/plain\r\n\r\nThe headers are over 128 KiB.\n";
+    static const char note[] = "fcgilimit: answered 431: the params are over 128 KiB\n";
+    records_write_for(&aside->answer, request, FCGI_STDERR, note, sizeof note - 1);
+    records_write_for(&aside->answer, request, FCGI_STDOUT, page, sizeof page - 1);
+    records_write_for(&aside->answer, request, FCGI_STDOUT, "", 0);
+    end_unserved(begin, 0, FCGI_REQUEST_COMPLETE, aside);
+    return OPENING_TOO_LARGE;
+}
+
+static bool is_empty_body(const uint8_t *bytes, size_t size, int request)
+{
+    struct record_head head;
+    return size == FCGI_HEADER_LEN && record_head_read(bytes, &head) && head.type == FCGI_STDIN &&
+           head.content == 0 && head.request == request;
+}
+
+/* libfcgi refuses a second BEGIN and skips its records, but loses its way after an empty one. */
+static bool can_be_skipped(const struct record_head *head)
+{
+    if (head->type == FCGI_BEGIN_REQUEST)
+        return is_begin(head);
+    return head->request != FCGI_NULL_REQUEST_ID && head->content > 0;
+}
+
+static enum opening check_params(uint8_t *bytes, size_t size, int request, struct aside *aside)
+{
+    uint8_t *joined = bytes + BEGIN_SIZE;
+    struct record_head head;
+    for (size_t at = BEGIN_SIZE; at + FCGI_HEADER_LEN <= size;) {
+        if (!record_head_read(bytes + at, &head))
+            return OPENING_BROKEN;
+        const size_t content = at + FCGI_HEADER_LEN;
+        at += record_size(&head);
+        if (at > PARAMS_SIZE_MAX)
+            return refuse_as_too_large(bytes, request, aside);
+        if (at > size)
+            break;
+        if (head.request != request && can_be_skipped(&head))
+            continue;
+        if (head.request == request && head.type == FCGI_ABORT_REQUEST)
+            return end_unserved(bytes, at, FCGI_REQUEST_COMPLETE, aside);
+        if (head.request != request || head.type != FCGI_PARAMS)
+            return OPENING_BROKEN;
+        joined = (uint8_t *)memmove(joined, bytes + content, head.content) + head.content;
+        if (head.content > 0)
+            continue;
+        /* libfcgi would take padding here for the start of the body. */
+        if (head.padding != 0 || !pairs_fit(bytes + BEGIN_SIZE, joined))
+            return OPENING_BROKEN;
+        return is_empty_body(bytes + at, size - at, request) ? OPENING_WHOLE_NO_BODY
+                                                             : OPENING_WHOLE;
+    }
+    return size >= PARAMS_SIZE_MAX ? refuse_as_too_large(bytes, request, aside) : OPENING_PARTIAL;
+}
+
+/* The number of requests at once is the config's business, so only one of the three is told. */
+static void answer_management(const struct record_head *head, const uint8_t *content,
+                              struct text *answer)
+{
+    if (head->type != FCGI_GET_VALUES) {
+        const FCGI_UnknownTypeBody body = {.type = (uint8_t)head->type};
+        records_write_for(answer, 0, FCGI_UNKNOWN_TYPE, (const char *)&body, sizeof body);
+        return;
+    }
+    struct text values = {0};
+    if (memmem(content, head->content, FCGI_MPXS_CONNS, strlen(FCGI_MPXS_CONNS)) != NULL)
+        records_add_param(&values, FCGI_MPXS_CONNS "=0");
+    records_write_for(answer, 0, FCGI_GET_VALUES_RESULT, text_string(&values), values.size);
+    text_free(&values);
+}
+
+enum opening opening_check(uint8_t *bytes, size_t size, struct aside *aside)
+{
+    struct record_head head;
+    if (size < FCGI_HEADER_LEN)
+        return OPENING_PARTIAL;
+    if (!record_head_read(bytes, &head))
+        return OPENING_BROKEN;
+    if (size < record_size(&head))
+        return OPENING_PARTIAL;
+    if (head.request == FCGI_NULL_REQUEST_ID || head.type != FCGI_BEGIN_REQUEST) {
+        /* The records of a request that is over are ignored, as the specification asks. */
+        if (head.request == FCGI_NULL_REQUEST_ID)
+            answer_management(&head, bytes + FCGI_HEADER_LEN, &aside->answer);
+        aside->size = record_size(&head);
+        return OPENING_NO_REQUEST;
+    }
+    if (!is_begin(&head))
+        return OPENING_BROKEN;
+    const int role = bytes[FCGI_HEADER_LEN] << 8 | bytes[FCGI_HEADER_LEN + 1];
+    if (role != FCGI_RESPONDER && role != FCGI_AUTHORIZER)
+        return end_unserved(bytes, BEGIN_SIZE, FCGI_UNKNOWN_ROLE, aside);
+    return check_params(bytes, size, head.request, aside);
+}
+
+/* Returns whether the connection stays open. */
+static bool settle_aside(int fd, struct aside *aside, uint8_t room[PARAMS_SIZE_MAX])
+{
+    /* Over TCP, to close with bytes unread would reset the connection and lose the answer. */
+    if (aside->size > 0)
+        recv(fd, room, aside->closes ? PARAMS_SIZE_MAX : aside->size, MSG_DONTWAIT);
+    const size_t size = aside->answer.size;
+    const bool sent = size == 0 || send(fd, aside->answer.bytes, size,
+                                        MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)size;
+    text_free(&aside->answer);
+    return sent && !aside->closes;
+}
+
+enum opening opening_peek(int fd)
+{
+    uint8_t bytes[PARAMS_SIZE_MAX];
+    for (size_t room = USUAL_SIZE;;) {
+        const ssize_t size = recv(fd, bytes, room, MSG_PEEK | MSG_DONTWAIT);
+        if (size <= 0)
+            return size < 0 && errno == EAGAIN ? OPENING_NONE : OPENING_BROKEN;
+        struct aside aside = {0};
+        const enum opening found = opening_check(bytes, (size_t)size, &aside);
+        if (!settle_aside(fd, &aside, bytes))
+            return OPENING_BROKEN;
+        if (found == OPENING_PARTIAL && (size_t)size == room && room < sizeof bytes)
+            room = sizeof bytes;
+        else if (found != OPENING_NO_REQUEST)
+            return found;
+    }
+}

@@ -1,0 +1,34 @@
+/*
+ * libfcgi blocks until it has read a request's params, and allocates whatever lengths they claim.
+ * So they are first looked over where they lie in the socket, and it gets only whole, sane ones.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "util/text.h"
+
+enum { PARAMS_SIZE_MAX = 128 * 1024 };
+
+enum opening {
+    OPENING_NONE, /* nothing has come */
+    OPENING_PARTIAL,
+    OPENING_WHOLE,
+    OPENING_WHOLE_NO_BODY, /* the end of an empty body has come as well, and nothing else */
+    OPENING_NO_REQUEST,    /* records that need at most an answer: see `struct aside` */
+    OPENING_TOO_LARGE,
+    OPENING_BROKEN, /* or the peer has closed */
+};
+
+/* What is dealt with here, and never reaches libfcgi. Starts zeroed. */
+struct aside {
+    size_t size; /* to take from the socket */
+    struct text answer;
+    bool closes; /* the connection, after the answer */
+};
+
+/* Spoils `bytes`. */
+enum opening opening_check(uint8_t *bytes, size_t size, struct aside *aside);
+/* Never blocks. It answers all but a whole request by itself. */
+enum opening opening_peek(int fd);

@@ -1,0 +1,125 @@
+#include "worker/worker.h"
+
+#include <errno.h>
+#include <fcgiapp.h>
+#include <malloc.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sysexits.h>
+#include <unistd.h>
+
+#include "util/file.h"
+#include "util/log.h"
+#include "worker/last_good.h"
+#include "worker/pool.h"
+#include "worker/process.h"
+
+enum { STOPPING_LOOK_INTERVAL = 5, MALLOC_ARENAS = 4 };
+
+/* SIGUSR1 is FastCGI's own word for stop. SIGHUP is taken so that a habit does no harm. */
+static sigset_t block_signals(void)
+{
+    static const int taken[] = {SIGTERM, SIGINT, SIGUSR1, SIGHUP};
+    sigset_t signals;
+    sigemptyset(&signals);
+    for (size_t i = 0; i < COUNT_OF(taken); i++)
+        sigaddset(&signals, taken[i]);
+    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    return signals;
+}
+
+static int wait_for_signal(const sigset_t *signals, int64_t patience)
+{
+    const int signal =
+        sigtimedwait(signals, NULL, &(struct timespec){.tv_nsec = patience * 1000000});
+    return signal < 0 || signal == SIGHUP ? 0 : signal;
+}
+
+static int threads_allowed(struct reloader *reloader)
+{
+    struct limiter *limiter = reloader_acquire(reloader);
+    const int threads = (int)limiter->config->server.threads;
+    reloader_release(limiter);
+    return threads;
+}
+
+static int serve(const struct listener *listener, struct reloader *reloader,
+                 const sigset_t *signals)
+{
+    struct pool *pool = pool_start(listener, (struct responder){reloader, listener->was_spawned},
+                                   threads_allowed(reloader));
+    if (pool == NULL) {
+        log_line("cannot start: %s", strerror(errno));
+        return EX_OSERR;
+    }
+    while (wait_for_signal(signals, RELOAD_POLL_INTERVAL) == 0) {
+        reloader_poll(reloader);
+        pool_tend(pool, threads_allowed(reloader));
+    }
+    pool_stop(pool);
+    while (!pool_is_idle(pool)) {
+        if (wait_for_signal(signals, STOPPING_LOOK_INTERVAL) == SIGINT) /* a second Ctrl-C */
+            _exit(EX_TEMPFAIL);
+    }
+    pool_free(pool);
+    return EX_OK;
+}
+
+/* NULL if there is nothing to go by. Faults that the last good copy covers are left in `errors`. */
+static struct config *load(const char *config_file, bool may_use_copy, struct text *errors)
+{
+    if (may_use_copy)
+        return last_good_load(config_file, errors);
+    struct config *config = config_load(config_file, NULL);
+    if (config->errors.size == 0)
+        return config;
+    text_put(errors, config->errors.bytes);
+    config_free(config);
+    return NULL;
+}
+
+static bool stderr_leads_nowhere(void)
+{
+    struct stat error;
+    struct stat null;
+    return fstat(STDERR_FILENO, &error) == 0 && stat("/dev/null", &null) == 0 &&
+           S_ISCHR(error.st_mode) && error.st_rdev == null.st_rdev;
+}
+
+static int listen_and_serve(const char *config_file, struct config *config, bool is_copy,
+                            const char *address)
+{
+    const sigset_t signals = block_signals();
+    struct listener listener;
+    const char *problem = listener_open(&listener, address);
+    int status = EX_UNAVAILABLE;
+    if (problem != NULL) {
+        log_line("cannot listen on %s: %s", address != NULL ? address : "the given socket",
+                 problem);
+        config_free(config);
+    } else {
+        if (listener.was_spawned && stderr_leads_nowhere())
+            log_hold_for_requests();
+        struct reloader *reloader = reloader_open(config_file, config, is_copy);
+        status = serve(&listener, reloader, &signals);
+        reloader_close(reloader);
+    }
+    listener_close(&listener);
+    return status;
+}
+
+int worker_run(const char *config_file, const char *address)
+{
+    process_prepare();
+    mallopt(M_ARENA_MAX, MALLOC_ARENAS); /* or memory grows with the threads */
+    struct text errors = {0};
+    struct config *config = load(config_file, address == NULL, &errors);
+    int status = EX_CONFIG;
+    if (config == NULL)
+        fputs(errors.bytes, stderr);
+    else if (FCGX_Init() == 0)
+        status = listen_and_serve(config_file, config, errors.size > 0, address);
+    text_free(&errors);
+    return status;
+}
