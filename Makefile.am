@@ -1,7 +1,8 @@
 statedir = $(localstatedir)/lib/fcgilimit
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src $(CORE_CFLAGS) $(FCGI_CFLAGS) $(ZLIB_CFLAGS) \
-	$(HIREDIS_CFLAGS) -DCONFIG_FILE='"$(sysconfdir)/fcgilimit.ini"' -DSTATE_FOLDER='"$(statedir)"'
+	$(HIREDIS_CFLAGS) -DCONFIG_FILE='"$(sysconfdir)/fcgilimit.ini"' -DSTATE_FOLDER='"$(statedir)"' \
+	-DSOURCE_FOLDER='"$(srcdir)/src"'
 AM_CFLAGS = -std=c11 -pthread $(WARNINGS) $(HARDENING_CFLAGS)
 # Plain CGI starts for every request, so it should load no library that it does not use.
 AM_LDFLAGS = -Wl,--as-needed $(HARDENING_LDFLAGS)
@@ -10,6 +11,8 @@ ARFLAGS = cr
 
 noinst_LIBRARIES = libfcgilimit.a
 libfcgilimit_a_SOURCES =
+# The compiler's own dependency files leave out what EMBED_FILE reads.
+$(libfcgilimit_a_OBJECTS): $(filter %.html %.css,$(libfcgilimit_a_SOURCES))
 
 bin_PROGRAMS = fcgilimit
 fcgilimit_SOURCES = src/main.c

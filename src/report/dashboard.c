@@ -9,36 +9,8 @@
 
 enum { CLIENTS_SHOWN = 10, BANS_SHOWN = 25, BARS_MAX = 96, CHART_HEIGHT = 100 };
 
-static const char top_of_page[] =
-    "<!doctype html>\n<html lang=en><meta charset=utf-8>\n"
-    "<meta name=viewport content=\"width=device-width,initial-scale=1\">\n"
-    "<meta http-equiv=refresh content=30><link rel=icon href=\"data:,\"><title>fcgilimit</title>\n"
-    "<style>\n"
-    ":root{color-scheme:light dark;--page:#f4f5f7;--card:#fff;--ink:#1b1f24;--faint:#59636e;"
-    "--line:#d8dde3;--ok:#2670c4;--no:#d1500f;--good:#17753a}\n"
-    "@media(prefers-color-scheme:dark){:root{--page:#101418;--card:#1a2027;--ink:#e6eaee;"
-    "--faint:#9aa5b1;--line:#333c46;--ok:#5aa2f0;--no:#f58a4b;--good:#5fc982}}\n"
-    "*{box-sizing:border-box}\n"
-    "body{font:15px/1.45 system-ui,sans-serif;background:var(--page);color:var(--ink);"
-    "max-width:70rem;margin:auto;padding:1rem}\n"
-    "h1{font-size:1.4rem;margin:0}h2{font-size:1.05rem;margin:0 0 .2rem}\n"
-    "p{margin:.1rem 0 .5rem;overflow-wrap:anywhere}.faint,th,figcaption,.axis{color:var(--faint)}\n"
-    "section,.tile{background:var(--card);border:1px solid var(--line);border-radius:8px;"
-    "padding:.8rem 1rem;min-width:0}\n"
-    "section{margin-top:.8rem}\n"
-    ".tiles,.charts{display:grid;gap:.8rem;grid-template-columns:repeat(auto-fit,minmax(9rem,1fr))}"
-    "\n"
-    ".charts{gap:1.2rem;grid-template-columns:repeat(auto-fit,minmax(15rem,1fr))}\n"
-    ".tile b{display:block;font-size:1.5rem}\n"
-    ".ok{color:var(--ok);fill:var(--ok)}.no{color:var(--no);fill:var(--no)}.good{color:var(--good)}"
-    "\n"
-    "figure{margin:0}figcaption,.axis{font-size:.8rem;display:flex;justify-content:space-between}\n"
-    "svg{display:block;width:100%;height:5.5rem;border:solid var(--line);border-width:1px 0}\n"
-    ".scroll{overflow-x:auto}table{border-collapse:collapse;width:100%;font-size:.9rem}\n"
-    "th{font-size:.7rem;letter-spacing:.04em}td{border-top:1px solid var(--line)}\n"
-    "th,td{padding:.25rem 1rem .25rem 0;white-space:nowrap}\n"
-    ".l{text-align:left}.r{text-align:right;font-variant-numeric:tabular-nums}\n"
-    "</style>\n<h1>fcgilimit</h1>\n";
+EMBED_FILE(dashboard_html, "report/dashboard.html");
+EMBED_FILE(dashboard_css, "report/dashboard.css");
 
 struct bar {
     int64_t passed;
@@ -176,7 +148,7 @@ void dashboard_write(struct text *out, const struct limiter *limiter, struct are
     const struct manual_bans manual = registry_bans(store->registry, arena);
     const struct overview overview = overview_take(limiter, arena);
 
-    text_put(out, top_of_page);
+    text_printf(out, "%s<style>\n%s</style>\n<h1>fcgilimit</h1>\n", dashboard_html, dashboard_css);
     text_printf(out, "<p class=faint>%s. The store takes %.1f MB.\n",
                 format_time(arena, overview.wall), (double)overview.store_bytes / 1e6);
     write_health(out, arena, &overview, manual.count + automatic.count);

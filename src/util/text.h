@@ -8,6 +8,15 @@
 
 #include "util/alloc.h"
 
+/*
+ * Defines the string `name` as the content of a file under src/, read at build time. List the
+ * file among its folder's sources. The name is global, as link-time optimization needs.
+ */
+#define EMBED_FILE(name, path)                                                                     \
+    __asm__(".pushsection .rodata\n.globl " #name "\n.hidden " #name "\n" #name ":\n"              \
+            ".incbin \"" SOURCE_FOLDER "/" path "\"\n.byte 0\n.popsection");                       \
+    extern const char(name)[] __attribute__((visibility("hidden")))
+
 /* Starts zeroed. `bytes` is NULL until something is added, and ends in a NUL from then on. */
 struct text {
     char *bytes;

@@ -1,6 +1,7 @@
 /* Arithmetic, escaping, paths and arenas. */
 #include "support.h"
 #include "util/file.h"
+#include "util/json.h"
 
 TEST(multiply_divide_is_exact)
 {
@@ -49,6 +50,25 @@ TEST(text_cannot_become_syntax)
     assert_string_equal(escaped(text_json, "a\"\\\n\xff"), "a\\u0022\\u005c\\u000a\\ufffd");
     assert_string_equal(escaped(text_html, "<a&'\">\1"), "&#60;a&#38;&#39;&#34;&#62;&#65533;");
     assert_string_equal(escaped(printable, "a b%\r\n\033\177"), "a%20b%25%0D%0A%1B%7F");
+}
+
+TEST(json_nests_with_commas_between_items)
+{
+    struct json json = json_begin();
+    json_open_array(&json, "empty");
+    json_close(&json);
+    json_open_array(&json, "items");
+    json_open_object(&json, NULL);
+    json_integer(&json, "least", INT64_MIN);
+    json_string(&json, "none", NULL);
+    json_close(&json);
+    json_string(&json, NULL, "\"");
+    json_close(&json);
+    json_boolean(&json, "last", true);
+    struct text text = json_finish(&json);
+    assert_string_equal(text_keep(&text, &scratch),
+                        "{\"empty\": [], \"items\": [{\"least\": -9223372036854775808, "
+                        "\"none\": null}, \"\\u0022\"], \"last\": true}\n");
 }
 
 TEST(only_sound_utf8_is_printed)
@@ -134,6 +154,7 @@ int main(void)
         cmocka_unit_test(multiply_divide_is_exact),
         cmocka_unit_test(hashes_never_change),
         cmocka_unit_test(text_cannot_become_syntax),
+        cmocka_unit_test(json_nests_with_commas_between_items),
         cmocka_unit_test(only_sound_utf8_is_printed),
         cmocka_unit_test(numbers_and_durations_are_written_for_people),
         cmocka_unit_test(text_grows_to_any_size),
