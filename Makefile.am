@@ -15,7 +15,7 @@ libfcgilimit_a_SOURCES =
 $(libfcgilimit_a_OBJECTS): $(filter %.html %.css,$(libfcgilimit_a_SOURCES))
 
 bin_PROGRAMS = fcgilimit
-fcgilimit_SOURCES = src/main.c
+fcgilimit_SOURCES = src/cli/main.c
 
 pkglibexec_PROGRAMS = fcgilimit.cgi
 fcgilimit_cgi_SOURCES = src/main_cgi.c

@@ -8,8 +8,8 @@
 #include "config/describe.h"
 #include "config/value.h"
 #include "limiter/account.h"
-#include "report/json.h"
 #include "report/lists.h"
+#include "util/json.h"
 #include "util/number.h"
 
 /* An IPv6 address alone stands for its client's whole prefix. */
@@ -88,24 +88,26 @@ int command_unban(struct invocation *invocation)
 static void print_json(struct arena *arena, const struct manual_bans *manual,
                        const struct automatic_bans *automatic)
 {
-    struct text out = {0};
-    text_put(&out, "{\"manual\": [");
+    struct json json = json_begin();
+    json_open_array(&json, "manual");
     for (size_t i = 0; i < manual->count; i++) {
-        text_printf(&out, "%s{\"network\": \"%s\"", json_comma(i),
-                    label_network(arena, manual->items[i].network));
+        json_open_object(&json, NULL);
+        json_string(&json, "network", label_network(arena, manual->items[i].network));
         if (manual->items[i].until != 0)
-            json_number(&out, "until", divide_up(manual->items[i].until, SECOND));
-        text_put(&out, "}");
+            json_integer(&json, "until", divide_up(manual->items[i].until, SECOND));
+        json_close(&json);
     }
-    text_put(&out, "], \"automatic\": [");
+    json_close(&json);
+    json_open_array(&json, "automatic");
     for (size_t i = 0; i < automatic->count; i++) {
-        text_printf(&out, "%s{\"until\": %lld", json_comma(i),
-                    (long long)divide_up(clock_wall() + automatic->items[i].left, SECOND));
-        json_member(&out, "client", automatic->items[i].label);
-        json_member(&out, "limit", automatic->items[i].limit);
-        text_put(&out, "}");
+        json_open_object(&json, NULL);
+        json_integer(&json, "until", divide_up(clock_wall() + automatic->items[i].left, SECOND));
+        json_string(&json, "client", automatic->items[i].label);
+        json_string(&json, "limit", automatic->items[i].limit);
+        json_close(&json);
     }
-    json_print(&out, "]}");
+    json_close(&json);
+    json_print_line(&json);
 }
 
 int command_bans(struct invocation *invocation)

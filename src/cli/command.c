@@ -1,7 +1,15 @@
+/* The failures that commands share, and the two commands that only hand over to another folder. */
 #include "cli/command.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+#include "store/backup.h"
+#include "util/file.h"
+#include "worker/listener.h"
+#include "worker/worker.h"
 
 int fail_of_files(const struct invocation *invocation)
 {
@@ -37,4 +45,27 @@ const struct limit *find_limit(const struct invocation *invocation, const char *
          names.size > 0 ? names.bytes : "none");
     text_free(&names);
     return NULL;
+}
+
+int command_serve(struct invocation *invocation)
+{
+    const char *address = invocation->options[OPTION_LISTEN];
+    if (address == NULL && !listener_is_inherited())
+        return fail(EX_USAGE, "usage: fcgilimit serve --listen SOCKET_PATH or 127.0.0.1:PORT");
+    return worker_run(invocation->config_file, address);
+}
+
+int command_backup(struct invocation *invocation)
+{
+    struct arena *arena = &invocation->arena;
+    char *here = getcwd(NULL, 0);
+    const struct store_paths from = store_paths_of(arena, invocation->limiter.config->store.path);
+    const struct store_paths to = store_paths_of(
+        arena, path_resolve(arena, here != NULL ? here : "/", invocation->arguments.items[0]));
+    free(here);
+    const char *problem = backup_store(arena, &from, &to);
+    if (problem != NULL)
+        return fail(EX_CANTCREAT, "no backup was made: %s", problem);
+    printf("Wrote the counters to %s, and the keys and bans to %s.\n", to.counters, to.registry);
+    return EX_OK;
 }

@@ -41,9 +41,6 @@ command_function command_serve, command_check, command_explain, command_replay, 
     command_bans, command_key_add, command_key_list, command_key_plan, command_key_revoke,
     command_take, command_backup;
 
-/* Parses the command line and runs what it asks for. */
-int cli_main(int argc, char **argv);
-
 /* When the store has no registry. */
 int fail_of_files(const struct invocation *invocation);
 /* After store_run has returned false. */

@@ -5,9 +5,9 @@
 #include <string.h>
 
 #include "cli/command.h"
-#include "report/json.h"
 #include "report/overview.h"
 #include "report/table.h"
+#include "util/json.h"
 
 enum { RANDOM_BYTES = 20, SECRET_LENGTH_MAX = 4096 };
 
@@ -65,7 +65,7 @@ int command_key_add(struct invocation *invocation)
     return EX_OK;
 }
 
-static int conclude(const struct invocation *invocation, int result)
+static int status_of_change(const struct invocation *invocation, int result)
 {
     if (result == SQLITE_NOTFOUND)
         return fail(EX_DATAERR, "there is no key called %s; see fcgilimit key list",
@@ -78,28 +78,29 @@ int command_key_plan(struct invocation *invocation)
     const char *plan = find_plan(invocation, invocation->arguments.items[1]);
     if (plan == NULL)
         return EX_USAGE;
-    return conclude(invocation, registry_move_key(invocation->limiter.store->registry,
-                                                  invocation->arguments.items[0], plan));
+    return status_of_change(invocation, registry_move_key(invocation->limiter.store->registry,
+                                                          invocation->arguments.items[0], plan));
 }
 
 int command_key_revoke(struct invocation *invocation)
 {
-    return conclude(invocation, registry_revoke_key(invocation->limiter.store->registry,
-                                                    invocation->arguments.items[0]));
+    return status_of_change(invocation, registry_revoke_key(invocation->limiter.store->registry,
+                                                            invocation->arguments.items[0]));
 }
 
 static void print_json(const struct api_keys *keys)
 {
-    struct text out = {0};
-    text_put(&out, "{\"keys\": [");
+    struct json json = json_begin();
+    json_open_array(&json, "keys");
     for (size_t i = 0; i < keys->count; i++) {
-        text_printf(&out, "%s{\"created\": %lld", json_comma(i),
-                    (long long)(keys->items[i].created / SECOND));
-        json_member(&out, "name", keys->items[i].name);
-        json_member(&out, "plan", keys->items[i].plan);
-        text_put(&out, "}");
+        json_open_object(&json, NULL);
+        json_integer(&json, "created", keys->items[i].created / SECOND);
+        json_string(&json, "name", keys->items[i].name);
+        json_string(&json, "plan", keys->items[i].plan);
+        json_close(&json);
     }
-    json_print(&out, "]}");
+    json_close(&json);
+    json_print_line(&json);
 }
 
 int command_key_list(struct invocation *invocation)

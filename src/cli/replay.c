@@ -10,8 +10,7 @@
 #include "replay/log_reader.h"
 #include "replay/replay.h"
 #include "replay/sorter.h"
-#include "report/json.h"
-#include "util/log.h"
+#include "util/json.h"
 #include "util/number.h"
 
 enum {
@@ -109,12 +108,12 @@ static int read_logs(struct replaying *replaying)
     return EX_OK;
 }
 
-static void add_number_or_null(struct text *out, const char *name, int64_t value)
+static void add_unless_negative(struct json *json, const char *name, int64_t value)
 {
     if (value >= 0)
-        json_number(out, name, value);
+        json_integer(json, name, value);
     else
-        json_member(out, name, NULL);
+        json_null(json, name);
 }
 
 static void print_each(const struct replaying *replaying, const struct line_place *place,
@@ -126,15 +125,16 @@ static void print_each(const struct replaying *replaying, const struct line_plac
     for (size_t i = 0; charge == NULL && i < decision->charges.count; i++)
         charge = charge_has_rate(&decision->charges.items[i]) ? &decision->charges.items[i] : NULL;
     const bool allowed = decision->answer == ANSWER_PASS;
-    struct text out = {0};
-    text_printf(&out, "{\"line\": %" PRId64 ", \"allowed\": %s", place->line, json_bool(allowed));
-    json_member(&out, "limit", charge != NULL ? charge->limit->name : NULL);
-    add_number_or_null(&out, "remaining", charge != NULL ? charge_available(charge) : -1);
-    add_number_or_null(&out, "retry_after", allowed ? 0 : decision_retry_seconds(decision));
-    json_number(&out, "delay_ms", decision->delay);
+    struct json json = json_begin();
+    json_integer(&json, "line", place->line);
+    json_boolean(&json, "allowed", allowed);
+    json_string(&json, "limit", charge != NULL ? charge->limit->name : NULL);
+    add_unless_negative(&json, "remaining", charge != NULL ? charge_available(charge) : -1);
+    add_unless_negative(&json, "retry_after", allowed ? 0 : decision_retry_seconds(decision));
+    json_integer(&json, "delay_ms", decision->delay);
     if (paths->count > 1)
-        json_member(&out, "file", paths->items[place->file]);
-    json_print(&out, "}");
+        json_string(&json, "file", paths->items[place->file]);
+    json_print_line(&json);
 }
 
 static int run_lines(struct replaying *replaying)

@@ -1,13 +1,12 @@
-/* `status` and `metrics`. */
+/* `status`, `top` and `metrics`. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "cli/command.h"
 #include "config/describe.h"
-#include "report/json.h"
+#include "report/lists.h"
 #include "report/metrics.h"
 #include "report/overview.h"
-#include "report/table.h"
 
 enum nagios { NAGIOS_OK, NAGIOS_WARNING, NAGIOS_CRITICAL };
 
@@ -43,20 +42,32 @@ static void print_for_people(struct arena *arena, const struct overview *overvie
            format_time(arena, overview->since));
     printf("Waiting now: %" PRId64 ". Turned away by manual bans: %s.\n", overview->crowd.waiting,
            describe_number(arena, overview->banned));
-    for (size_t i = 0; i < overview->tiers.count; i++) {
-        const struct tier_view *tier = &overview->tiers.items[i];
-        printf("Store (%s): ", tier->name);
-        print_toned(tier->problem ? TONE_BAD : TONE_GOOD, tier->problem ? "failing: " : "healthy");
-        printf("%s; %s errors so far.\n", tier->problem ? tier->problem : "",
-               describe_number(arena, tier->errors));
+    for (size_t i = 0; i < overview->stores.count; i++) {
+        const struct store_view *store = &overview->stores.items[i];
+        printf("Store (%s): ", store->name);
+        print_toned(store->problem ? TONE_BAD : TONE_GOOD,
+                    store->problem ? "failing: " : "healthy");
+        printf("%s; %s errors so far.\n", store->problem ? store->problem : "",
+               describe_number(arena, store->errors));
+    }
+    for (size_t i = 0; i < overview->limits.count; i++) {
+        if (overview->limits.items[i].warning != NULL) {
+            print_toned(TONE_WARNING, "\nWarning: ");
+            puts(overview->limits.items[i].warning);
+        }
     }
 }
 
-/* The minutes of the last day in which anything happened. */
-static void add_history(struct text *out, const struct limit_view *view, int64_t last_minute)
+static void add_outcomes(struct json *json, const int64_t counts[OUTCOMES])
 {
-    size_t written = 0;
-    text_put(out, ", \"history\": [");
+    for (enum outcome outcome = 0; outcome < OUTCOMES; outcome++)
+        json_integer(json, outcome_names[outcome], counts[outcome]);
+}
+
+/* The minutes of the last day in which anything happened. */
+static void add_history(struct json *json, const struct limit_view *view, int64_t last_minute)
+{
+    json_open_array(json, "history");
     for (int64_t minute = last_minute - HISTORY_MINUTES + 1; minute <= last_minute; minute++) {
         int64_t counts[OUTCOMES];
         int64_t all = 0;
@@ -64,52 +75,61 @@ static void add_history(struct text *out, const struct limit_view *view, int64_t
             all += counts[outcome] = history_sum(view, outcome, minute, 1);
         if (all == 0)
             continue;
-        text_printf(out, "%s{\"time\": %" PRId64, json_comma(written++), minute * 60);
-        json_outcomes(out, counts);
-        text_put(out, "}");
+        json_open_object(json, NULL);
+        json_integer(json, "time", minute * MINUTE / SECOND);
+        add_outcomes(json, counts);
+        json_close(json);
     }
-    text_put(out, "]");
+    json_close(json);
+}
+
+static void add_limit(struct json *json, const struct limit_view *view, int64_t minute)
+{
+    json_open_object(json, NULL);
+    json_string(json, "name", view->limit->name);
+    json_boolean(json, "dry_run", view->limit->dry_run);
+    add_outcomes(json, view->totals);
+    json_integer(json, "clients", view->clients);
+    json_string(json, "warning", view->warning);
+    json_integer(json, "running", view->crowd.running);
+    json_integer(json, "waiting", view->crowd.waiting);
+    add_history(json, view, minute);
+    json_close(json);
 }
 
 static void print_json(const struct overview *overview)
 {
-    struct text out = {0};
-    text_printf(&out, "{\"since\": %" PRId64, overview->since / SECOND);
-    json_number(&out, "running", overview->crowd.running);
-    json_number(&out, "waiting", overview->crowd.waiting);
-    json_number(&out, "banned", overview->banned);
-    json_number(&out, "store_bytes", overview->store_bytes);
-    text_put(&out, ", \"stores\": [");
-    for (size_t i = 0; i < overview->tiers.count; i++) {
-        const struct tier_view *tier = &overview->tiers.items[i];
-        text_printf(&out, "%s{\"name\": \"%s\", \"ok\": %s", json_comma(i), tier->name,
-                    json_bool(tier->problem == NULL));
-        json_member(&out, "problem", tier->problem);
-        json_number(&out, "errors", tier->errors);
-        text_put(&out, "}");
+    struct json json = json_begin();
+    json_integer(&json, "since", overview->since / SECOND);
+    json_integer(&json, "running", overview->crowd.running);
+    json_integer(&json, "waiting", overview->crowd.waiting);
+    json_integer(&json, "banned", overview->banned);
+    json_integer(&json, "store_bytes", overview->store_bytes);
+    json_open_array(&json, "stores");
+    for (size_t i = 0; i < overview->stores.count; i++) {
+        const struct store_view *store = &overview->stores.items[i];
+        json_open_object(&json, NULL);
+        json_string(&json, "name", store->name);
+        json_boolean(&json, "ok", store->problem == NULL);
+        json_string(&json, "problem", store->problem);
+        json_integer(&json, "errors", store->errors);
+        json_close(&json);
     }
-    text_put(&out, "], \"limits\": [");
-    for (size_t i = 0; i < overview->limits.count; i++) {
-        const struct limit_view *view = &overview->limits.items[i];
-        text_printf(&out, "%s{\"name\": \"%s\", \"dry_run\": %s", json_comma(i), view->limit->name,
-                    json_bool(view->limit->dry_run));
-        json_outcomes(&out, view->totals);
-        json_number(&out, "clients", view->clients);
-        json_number(&out, "running", view->crowd.running);
-        json_number(&out, "waiting", view->crowd.waiting);
-        add_history(&out, view, overview->minute);
-        text_put(&out, "}");
-    }
-    json_print(&out, "]}");
+    json_close(&json);
+    json_open_array(&json, "limits");
+    for (size_t i = 0; i < overview->limits.count; i++)
+        add_limit(&json, &overview->limits.items[i], overview->minute);
+    json_close(&json);
+    json_print_line(&json);
 }
 
 static enum nagios judge_health(const struct overview *overview, struct text *findings)
 {
     enum nagios state = NAGIOS_OK;
-    for (size_t i = 0; i < overview->tiers.count; i++) {
-        const struct tier_view *tier = &overview->tiers.items[i];
-        if (tier->problem != NULL) {
-            text_printf(findings, "%s is failing: %s. ", tier->name, tier->problem);
+    for (size_t i = 0; i < overview->stores.count; i++) {
+        const struct store_view *store = &overview->stores.items[i];
+        if (store->problem != NULL) {
+            text_printf(findings, "%s is failing: %s. ", store->name, store->problem);
             state = NAGIOS_CRITICAL;
         }
     }
@@ -154,6 +174,31 @@ int command_status(struct invocation *invocation)
     else
         print_for_people(&invocation->arena, &overview);
     return checks ? (int)state : EX_OK;
+}
+
+static void print_top(struct invocation *invocation, const char *title, enum top_name which)
+{
+    const struct table table = top_table(&invocation->limiter, &invocation->arena, which);
+    puts(title);
+    if (table_is_empty(&table))
+        puts("Nobody.");
+    else
+        table_print(&table);
+}
+
+int command_top(struct invocation *invocation)
+{
+    if (invocation->options[OPTION_JSON] == NULL) {
+        print_top(invocation,
+                  "Most refused, of the clients seen in the last day:", TOP_MOST_REFUSED);
+        print_top(invocation, "\nHeaviest:", TOP_HEAVIEST);
+        return EX_OK;
+    }
+    struct json json = json_begin();
+    top_json(&invocation->limiter, &invocation->arena, TOP_MOST_REFUSED, &json, "most_refused");
+    top_json(&invocation->limiter, &invocation->arena, TOP_HEAVIEST, &json, "heaviest");
+    json_print_line(&json);
+    return EX_OK;
 }
 
 int command_metrics(struct invocation *invocation)

@@ -1,5 +1,6 @@
 #include "report/dashboard.h"
 
+#include <assert.h>
 #include <inttypes.h>
 
 #include "config/describe.h"
@@ -7,7 +8,7 @@
 #include "report/overview.h"
 #include "util/number.h"
 
-enum { CLIENTS_SHOWN = 10, BANS_SHOWN = 25, BARS_MAX = 96, CHART_HEIGHT = 100 };
+enum { BANS_SHOWN = 25, MATCHES_SHOWN = 3, BARS_MAX = 96, CHART_HEIGHT = 100 };
 
 EMBED_FILE(dashboard_html, "report/dashboard.html");
 EMBED_FILE(dashboard_css, "report/dashboard.css");
@@ -35,7 +36,7 @@ static struct bar bar_of(const struct limit_view *view, int64_t last_minute, int
     };
 }
 
-static void write_bar(struct text *out, int place, struct bar bar, int64_t highest)
+static void write_bar(struct text *out, int x, struct bar bar, int64_t highest)
 {
     const double passed = CHART_HEIGHT * (double)bar.passed / (double)highest;
     const double refused = CHART_HEIGHT * (double)bar.refused / (double)highest;
@@ -43,13 +44,14 @@ static void write_bar(struct text *out, int place, struct bar bar, int64_t highe
                 "<g><title>%" PRId64 " allowed, %" PRId64 " refused</title>"
                 "<rect class=ok x=%d y=%.1f width=.8 height=%.1f />"
                 "<rect class=no x=%d y=%.1f width=.8 height=%.1f /></g>\n",
-                bar.passed, bar.refused, place, CHART_HEIGHT - passed, passed, place,
+                bar.passed, bar.refused, x, CHART_HEIGHT - passed, passed, x,
                 CHART_HEIGHT - passed - refused, refused);
 }
 
 static void write_chart(struct text *out, struct arena *arena, const struct limit_view *view,
                         int64_t minute, const struct chart *chart)
 {
+    assert(chart->bars <= BARS_MAX && chart->bars * chart->minutes <= HISTORY_MINUTES);
     struct bar bars[BARS_MAX];
     int64_t highest = 0;
     for (int i = 0; i < chart->bars; i++) {
@@ -82,7 +84,7 @@ static void write_limit(struct text *out, struct arena *arena, const struct limi
     text_printf(out, "<section><h2>%s%s</h2>\n<p class=faint>", limit->name,
                 limit->dry_run ? " (dry run)" : "");
     text_html(out, describe_limit(arena, limit));
-    for (size_t i = 0; i < min_size(limit->match.count, 3); i++) {
+    for (size_t i = 0; i < min_size(limit->match.count, MATCHES_SHOWN); i++) {
         text_put(out, i == 0 ? ", on " : ", ");
         text_html(out, limit->match.items[i].text);
     }
@@ -90,7 +92,7 @@ static void write_limit(struct text *out, struct arena *arena, const struct limi
         out,
         "%s\n<p><span class=ok>&#9632; %s allowed</span> &nbsp;<span class=no>&#9632; %s %s</span>"
         " &nbsp;<span class=faint>in the last day</span>",
-        limit->match.count > 3 ? " and more" : "", describe_number(arena, day.passed),
+        limit->match.count > MATCHES_SHOWN ? " and more" : "", describe_number(arena, day.passed),
         describe_number(arena, day.refused), limit->dry_run ? "would be refused" : "refused");
     if (limit->concurrent > 0)
         text_printf(out, " &nbsp;%" PRId64 " running, %" PRId64 " waiting", view->crowd.running,
@@ -107,27 +109,33 @@ static void write_tile(struct text *out, const char *class, const char *value, c
                 class, value, caption);
 }
 
+static void write_warning(struct text *out, const char *warning)
+{
+    if (warning == NULL)
+        return;
+    text_put(out, "<section><p class=no>");
+    text_html(out, warning);
+    text_put(out, "</section>\n");
+}
+
 static void write_health(struct text *out, struct arena *arena, const struct overview *overview,
                          size_t bans)
 {
     text_put(out, "<div class=tiles>\n");
-    for (size_t i = 0; i < overview->tiers.count; i++) {
-        const struct tier_view *tier = &overview->tiers.items[i];
-        write_tile(out, tier->problem ? "no" : "good", tier->problem ? "Failing" : "Healthy",
-                   arena_printf(arena, "%s store, %s errors", tier->name,
-                                describe_number(arena, tier->errors)));
+    for (size_t i = 0; i < overview->stores.count; i++) {
+        const struct store_view *store = &overview->stores.items[i];
+        write_tile(out, store->problem ? "no" : "good", store->problem ? "Failing" : "Healthy",
+                   arena_printf(arena, "%s store, %s errors", store->name,
+                                describe_number(arena, store->errors)));
     }
     write_tile(out, "", describe_number(arena, overview->crowd.running), "running in slots");
     write_tile(out, "", describe_number(arena, overview->crowd.waiting), "waiting");
     write_tile(out, "", describe_number(arena, (int64_t)bans), "bans");
     text_put(out, "</div>\n");
-    for (size_t i = 0; i < overview->tiers.count; i++) {
-        if (overview->tiers.items[i].problem == NULL)
-            continue;
-        text_put(out, "<section><p class=no>");
-        text_html(out, overview->tiers.items[i].problem);
-        text_put(out, "</section>\n");
-    }
+    for (size_t i = 0; i < overview->stores.count; i++)
+        write_warning(out, overview->stores.items[i].problem);
+    for (size_t i = 0; i < overview->limits.count; i++)
+        write_warning(out, overview->limits.items[i].warning);
 }
 
 static void write_table(struct text *out, const char *title, struct table table)
@@ -154,16 +162,8 @@ void dashboard_write(struct text *out, const struct limiter *limiter, struct are
     write_health(out, arena, &overview, manual.count + automatic.count);
     for (size_t i = 0; i < overview.limits.count; i++)
         write_limit(out, arena, &overview.limits.items[i], overview.minute);
-    write_table(
-        out, "Most refused clients",
-        top_table(limiter, arena,
-                  top_of(limiter, host_top(store->host, TOP_MOST_REFUSED), arena, CLIENTS_SHOWN),
-                  "REFUSED"));
-    write_table(
-        out, "Heaviest clients",
-        top_table(limiter, arena,
-                  top_of(limiter, host_top(store->host, TOP_HEAVIEST), arena, CLIENTS_SHOWN),
-                  "REQUESTS"));
+    write_table(out, "Most refused clients", top_table(limiter, arena, TOP_MOST_REFUSED));
+    write_table(out, "Heaviest clients", top_table(limiter, arena, TOP_HEAVIEST));
     write_table(out, "Bans", bans_table(limiter, arena, &manual, &automatic, BANS_SHOWN));
     text_put(out, "</html>\n");
 }

@@ -2,25 +2,74 @@
 
 #include "client/label.h"
 #include "config/describe.h"
-#include "report/overview.h"
 #include "util/number.h"
 
-struct table top_table(const struct limiter *limiter, struct arena *arena, struct top_list list,
-                       const char *counted)
+enum { TOP_IN_TABLE = 10, TOP_IN_JSON = 100 };
+
+/* What each list counts. */
+static const struct {
+    const char *member;
+    const char *titles;
+} wordings[] = {
+    [TOP_MOST_REFUSED] = {"refused", "CLIENT|LIMIT|REFUSED|LAST SEEN|A PATH"},
+    [TOP_HEAVIEST] = {"requests", "CLIENT|LIMIT|REQUESTS|LAST SEEN|A PATH"},
+};
+
+/* NULL if the config no longer has the client's limit. */
+static const char *limit_name(const struct config *config, const struct top_client *client)
 {
-    struct table table =
-        table_new(arena, "llrrl", arena_printf(arena, "CLIENT|LIMIT|%s|LAST SEEN|A PATH", counted));
+    for (size_t i = 0; i < config->limits.count; i++) {
+        if (config->limits.items[i].name_id == client->limit)
+            return config->limits.items[i].name;
+    }
+    return NULL;
+}
+
+static struct top_list top_clients(const struct limiter *limiter, struct arena *arena,
+                                   enum top_name which, size_t most)
+{
+    struct top_list list = top_list(host_top(limiter->store->host, which), arena, clock_wall());
+    size_t kept = 0;
+    for (size_t i = 0; i < list.count && kept < most; i++) {
+        if (limit_name(limiter->config, &list.items[i]) != NULL)
+            list.items[kept++] = list.items[i];
+    }
+    list.count = kept;
+    return list;
+}
+
+struct table top_table(const struct limiter *limiter, struct arena *arena, enum top_name which)
+{
+    const struct top_list list = top_clients(limiter, arena, which, TOP_IN_TABLE);
+    struct table table = table_new(arena, "llrrl", wordings[which].titles);
     for (size_t i = 0; i < list.count; i++) {
         const struct top_client *client = &list.items[i];
         table_add(&table, client->label);
-        table_add(&table, limit_by_name_id(limiter->config, client->limit)->name);
+        table_add(&table, limit_name(limiter->config, client));
         table_add_number(&table, client->count);
-        table_add(&table,
-                  arena_printf(arena, "%s ago",
-                               describe_wait(arena, max64(clock_wall() - client->seen, 0))));
+        const int64_t age = max64(clock_wall() - client->seen, 0);
+        table_add(&table, arena_printf(arena, "%s ago", describe_wait(arena, age)));
         table_add(&table, arena_printf(arena, "%.60s", client->path));
     }
     return table;
+}
+
+void top_json(const struct limiter *limiter, struct arena *arena, enum top_name which,
+              struct json *json, const char *name)
+{
+    const struct top_list list = top_clients(limiter, arena, which, TOP_IN_JSON);
+    json_open_array(json, name);
+    for (size_t i = 0; i < list.count; i++) {
+        const struct top_client *client = &list.items[i];
+        json_open_object(json, NULL);
+        json_string(json, "limit", limit_name(limiter->config, client));
+        json_string(json, "client", client->label);
+        json_integer(json, wordings[which].member, client->count);
+        json_integer(json, "last_seen", client->seen / SECOND);
+        json_string(json, "path", client->path);
+        json_close(json);
+    }
+    json_close(json);
 }
 
 struct table bans_table(const struct limiter *limiter, struct arena *arena,
@@ -32,10 +81,8 @@ struct table bans_table(const struct limiter *limiter, struct arena *arena,
         const int64_t until = manual->items[i].until;
         table_add(&table, label_network(arena, manual->items[i].network));
         table_add(&table, "everything, by hand");
-        table_add(&table, until == 0
-                              ? "never"
-                              : arena_printf(arena, "in %s",
-                                             describe_wait(arena, max64(until - clock_wall(), 0))));
+        const char *left = describe_wait(arena, max64(until - clock_wall(), 0));
+        table_add(&table, until == 0 ? "never" : arena_printf(arena, "in %s", left));
     }
     for (size_t i = 0; i < min_size(automatic->count, most); i++) {
         const struct automatic_ban *ban = &automatic->items[i];

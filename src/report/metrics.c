@@ -38,17 +38,17 @@ static void write_limits(struct text *out, const struct overview *overview)
     }
 }
 
-static void write_tiers(struct text *out, const struct overview *overview)
+static void write_stores(struct text *out, const struct overview *overview)
 {
-    const struct tier_view *tiers = overview->tiers.items;
+    const struct store_view *stores = overview->stores.items;
     introduce(out, "store_up", "gauge", "Whether the store works.");
-    for (size_t i = 0; i < overview->tiers.count; i++)
-        text_printf(out, "fcgilimit_store_up{store=\"%s\"} %d\n", tiers[i].name,
-                    tiers[i].problem == NULL);
+    for (size_t i = 0; i < overview->stores.count; i++)
+        text_printf(out, "fcgilimit_store_up{store=\"%s\"} %d\n", stores[i].name,
+                    stores[i].problem == NULL);
     introduce(out, "store_errors_total", "counter", "Transactions that the store could not make.");
-    for (size_t i = 0; i < overview->tiers.count; i++)
-        text_printf(out, "fcgilimit_store_errors_total{store=\"%s\"} %" PRId64 "\n", tiers[i].name,
-                    tiers[i].errors);
+    for (size_t i = 0; i < overview->stores.count; i++)
+        text_printf(out, "fcgilimit_store_errors_total{store=\"%s\"} %" PRId64 "\n", stores[i].name,
+                    stores[i].errors);
 }
 
 static void write_latency(struct text *out, const struct stats *stats)
@@ -76,7 +76,7 @@ void metrics_write(struct text *out, const struct limiter *limiter, struct arena
                  overview.crowd.waiting);
     write_single(out, "banned_requests_total", "counter", "Requests that met a manual ban.",
                  overview.banned);
-    write_tiers(out, &overview);
+    write_stores(out, &overview);
     write_single(out, "store_size_bytes", "gauge", "The SQLite database and its log.",
                  overview.store_bytes);
     write_latency(out, host_stats(limiter->store->host));

@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 
+#include "config/describe.h"
 #include "limiter/bucket.h"
 
 int64_t history_sum(const struct limit_view *view, enum outcome outcome, int64_t last_minute,
@@ -38,6 +39,16 @@ static struct limit_view view_of(const struct store *store, const struct limit *
     return view;
 }
 
+static const char *full_warning(struct arena *arena, const struct limit *limit, int64_t max_clients)
+{
+    return arena_printf(
+        arena,
+        "Limit %s has reached max_clients (%s). New anonymous clients share overflow buckets, so "
+        "they can be refused for what others did. Raise max_clients in [store], or stop the "
+        "source: see fcgilimit top and fcgilimit ban. Room returns as usage expires.",
+        limit->name, describe_number(arena, max_clients));
+}
+
 static int64_t size_of(const char *path)
 {
     struct stat status;
@@ -58,34 +69,19 @@ struct overview overview_take(const struct limiter *limiter, struct arena *arena
     };
     overview.minute = overview.wall / MINUTE;
     for (enum tier_name tier = store->first_tier; tier < TIER_MEMORY; tier++)
-        *ARENA_APPEND(arena, &overview.tiers) = (struct tier_view){
+        *ARENA_APPEND(arena, &overview.stores) = (struct store_view){
             tier_names[tier], store_problem(store, tier, arena), store_errors(store, tier)};
-    for (size_t i = 0; i < limiter->config->limits.count; i++)
-        *ARENA_APPEND(arena, &overview.limits) =
-            view_of(store, &limiter->config->limits.items[i], overview.minute);
-    return overview;
-}
-
-const struct limit *limit_by_name_id(const struct config *config, uint64_t name_id)
-{
+    /* Redis has no such bound, so while it works nobody overflows. */
+    const bool is_bounded =
+        store->first_tier != TIER_REDIS || overview.stores.items[0].problem != NULL;
+    const struct config *config = limiter->config;
     for (size_t i = 0; i < config->limits.count; i++) {
-        if (config->limits.items[i].name_id == name_id)
-            return &config->limits.items[i];
+        struct limit_view view = view_of(store, &config->limits.items[i], overview.minute);
+        if (is_bounded && view.clients >= config->store.max_clients)
+            view.warning = full_warning(arena, view.limit, config->store.max_clients);
+        *ARENA_APPEND(arena, &overview.limits) = view;
     }
-    return NULL;
-}
-
-struct top_list top_of(const struct limiter *limiter, const struct top *top, struct arena *arena,
-                       size_t most)
-{
-    struct top_list list = top_list(top, arena, clock_wall());
-    size_t kept = 0;
-    for (size_t i = 0; i < list.count && kept < most; i++) {
-        if (limit_by_name_id(limiter->config, list.items[i].limit) != NULL)
-            list.items[kept++] = list.items[i];
-    }
-    list.count = kept;
-    return list;
+    return overview;
 }
 
 const char *format_time(struct arena *arena, int64_t wall)

@@ -12,10 +12,11 @@ struct limit_view {
     int64_t totals[OUTCOMES];
     int64_t recent[OUTCOMES];
     int64_t clients;
+    const char *warning; /* for the admin, or NULL */
     struct crowd crowd;
 };
 
-struct tier_view {
+struct store_view {
     const char *name;
     const char *problem; /* NULL while it works */
     int64_t errors;
@@ -29,9 +30,9 @@ struct overview {
     int64_t store_bytes;
     struct crowd crowd;
     struct {
-        struct tier_view *items;
+        struct store_view *items;
         size_t count;
-    } tiers;
+    } stores;
     struct {
         struct limit_view *items;
         size_t count;
@@ -44,10 +45,5 @@ int64_t history_sum(const struct limit_view *view, enum outcome outcome, int64_t
                     int64_t minutes);
 /* Of all four outcomes, the share that was refused or would have been. */
 double refused_percent(const int64_t counts[OUTCOMES]);
-/* NULL if the config no longer has it. */
-const struct limit *limit_by_name_id(const struct config *config, uint64_t name_id);
-/* The first `most` of a list whose limits the config still has. */
-struct top_list top_of(const struct limiter *limiter, const struct top *top, struct arena *arena,
-                       size_t most);
 /* "2027-01-02 15:04 UTC" */
 const char *format_time(struct arena *arena, int64_t wall);

@@ -35,9 +35,16 @@ void table_add_number(struct table *table, int64_t number)
     table_add(table, describe_number(table->arena, number));
 }
 
+static size_t columns_of(const struct table *table)
+{
+    const size_t columns = strlen(table->alignment);
+    assert(table->cells.count % columns == 0); /* no row is left unfinished */
+    return columns;
+}
+
 bool table_is_empty(const struct table *table)
 {
-    return table->cells.count == strlen(table->alignment);
+    return table->cells.count == columns_of(table);
 }
 
 void print_toned(enum tone tone, const char *text)
@@ -60,7 +67,7 @@ static int width_of(const char *text)
 
 void table_print(const struct table *table)
 {
-    const size_t columns = strlen(table->alignment);
+    const size_t columns = columns_of(table);
     int widths[TABLE_COLUMNS_MAX] = {0};
     for (size_t i = 0; i < table->cells.count; i++) {
         const int width = width_of(table->cells.items[i].text);
@@ -88,7 +95,7 @@ void table_print(const struct table *table)
 
 void table_html(const struct table *table, struct text *out)
 {
-    const size_t columns = strlen(table->alignment);
+    const size_t columns = columns_of(table);
     text_put(out, "<table>");
     for (size_t i = 0; i < table->cells.count; i++) {
         text_printf(out, "%s<%s class=%c>", i % columns == 0 ? "\n<tr>" : "",

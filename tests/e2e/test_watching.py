@@ -58,6 +58,27 @@ def test_totals_cover_all_workers_and_survive_a_restart(site):
     assert re.search(r"pages +3 +0 +1 +0 +25% +1", site.run("status").stdout)
 
 
+def test_a_limit_that_has_reached_max_clients_is_warned_of(site, serve):
+    limits = "[limit pages]\nrate = 9/min\n[limit site]\nrate = 99/min\nper = all"
+    worker = serve(limits, store="max_clients = 3")
+
+    def warnings():
+        return [limit["warning"] for limit in site.json("status")["limits"]]
+
+    def pages():
+        return site.run("status").stdout, worker.ask(FCGILIMIT_MODE="status").text
+
+    for number in range(3):
+        assert warnings() == [None, None] and "max_clients" not in "".join(pages())
+        worker.ask(ip=address(number))
+    warning, other = warnings()
+    assert warning.startswith("Limit pages has reached max_clients (3).") and other is None
+    assert "share overflow buckets" in warning and "Raise max_clients" in warning
+    assert all(warning in page for page in pages())
+    site.configure(limits, store="max_clients = 4")
+    assert warnings() == [None, None]
+
+
 def test_a_refusal_writes_nothing_to_sqlite(site, serve):
     worker = serve(LIMITS)
     worker.statuses(3)

@@ -176,7 +176,7 @@ static int run(struct invocation *invocation)
     return status;
 }
 
-int cli_main(int argc, char **argv)
+int main(int argc, char **argv)
 {
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then one more full disk */
     struct invocation invocation = {0};
