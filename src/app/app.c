@@ -1,20 +1,271 @@
 #include "app/app.h"
 
-#include "app/cgi.h"
-#include "app/fastcgi.h"
-#include "util/clock.h"
+#include <assert.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
-struct app_result app_run(const struct app_call *call)
+#include "app/driver.h"
+#include "util/clock.h"
+#include "util/number.h"
+
+enum {
+    /* A process that crashes closes its output a moment before its end can be seen. */
+    EXIT_PATIENCE = 100,
+    INTERIM_HEADS_MAX = 8,
+};
+
+void close_fd(int *fd)
 {
-    struct relay relay;
-    relay_init(&relay, call);
-    if (call->route->failure != 0)
-        relay_fail(&relay, call->route->failure, "%s", call->route->reason);
-    else if (call->route->app->cgi != NULL)
-        cgi_run(&relay);
-    else
-        fastcgi_run(&relay);
-    relay.result.time_ms = clock_boot() - relay.started;
-    relay_free(&relay);
-    return relay.result;
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+}
+
+void app_start(struct app_run *run, const struct app_call *call)
+{
+    const int64_t now = clock_boot();
+    *run = (struct app_run){
+        .call = *call, .result.cpu_ms = -1, .started = now, .last_heard = now, .input = -1};
+    for (int i = 0; i < WATCHES; i++)
+        run->watches[i] = (struct pollfd){.fd = -1, .events = POLLIN};
+    if (call->route->failure != 0) {
+        app_fail(run, call->route->failure, "%s", call->route->reason);
+        return;
+    }
+    const struct app_driver *driver = call->route->app->cgi != NULL ? &cgi_driver : &fastcgi_driver;
+    driver->start(run);
+    run->driver = run->stopped ? NULL : driver;
+    if (run->input >= 0)
+        fcntl(run->input, F_SETFL, O_NONBLOCK);
+}
+
+void app_stop(struct app_run *run)
+{
+    run->stopped = true;
+}
+
+void app_fail(struct app_run *run, int status, const char *format, ...)
+{
+    assert(status >= 400);
+    if (run->stopped)
+        return;
+    struct text reason = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&reason, format, arguments);
+    va_end(arguments);
+    run->result.reason = text_keep(&reason, run->call.request->arena);
+    run->result.failure = status;
+    app_stop(run);
+}
+
+void app_restart_timeout(struct app_run *run)
+{
+    run->last_heard = clock_boot();
+}
+
+int64_t app_time_left(struct app_run *run, int64_t now)
+{
+    if (run->stopped)
+        return 0;
+    const struct app *app = run->call.route->app;
+    const int64_t total_left = run->started + app->max_time - now;
+    const int64_t silence_left =
+        run->output_closed != 0 ? total_left : run->last_heard + app->timeout - now;
+    if (total_left <= 0)
+        app_fail(run, 504, "it ran for longer than its max_time");
+    else if (silence_left <= 0)
+        app_fail(run, 504, "it was silent for longer than its timeout");
+    return max64(min64(silence_left, total_left), 0);
+}
+
+bool app_poll(struct app_run *run, struct wakeup *wakeup)
+{
+    const int64_t now = clock_boot();
+    const int64_t patience = min64(app_time_left(run, now), max64(wakeup->at - now, 0));
+    if (run->stopped)
+        return false;
+    struct pollfd *callers = &run->watches[WATCH_CALLER];
+    callers->fd = wakeup->fd;
+    const int ready = poll(run->watches, WATCHES, (int)min64(patience, HOUR));
+    if (ready < 0 && errno != EINTR)
+        app_fail(run, 502, "cannot wait for it: %s", strerror(errno));
+    wakeup->by_fd = ready > 0 && callers->revents != 0;
+    return ready > 0;
+}
+
+void app_queue_input(struct app_run *run, const char *bytes, size_t size)
+{
+    assert(run->input >= 0 && run->input_sent == run->queued_input.size);
+    text_clear(&run->queued_input);
+    run->input_sent = 0;
+    run->driver->queue_input(run, bytes, size);
+}
+
+enum app_progress app_send_input(struct app_run *run, int patience)
+{
+    const struct text *queued = &run->queued_input;
+    while (run->input_sent < queued->size) {
+        const ssize_t written =
+            write(run->input, queued->bytes + run->input_sent, queued->size - run->input_sent);
+        if (written <= 0 && errno != EAGAIN)
+            return APP_ENDED;
+        if (written <= 0) {
+            poll(&(struct pollfd){.fd = run->input, .events = POLLOUT}, 1, patience);
+            return APP_NOT_YET;
+        }
+        run->input_sent += (size_t)written;
+        app_restart_timeout(run);
+    }
+    return APP_READY;
+}
+
+void app_abort(const struct app_run *run)
+{
+    run->driver->abort(run);
+}
+
+static bool is_writing(const struct app_run *run)
+{
+    return !run->stopped && run->stage == APP_WRITING;
+}
+
+static struct piece read_output(struct app_run *run, struct wakeup *wakeup)
+{
+    if (is_writing(run) && run->output_closed != 0) {
+        wakeup->at = min64(wakeup->at, run->output_closed + EXIT_PATIENCE);
+        if (clock_boot() >= run->output_closed + EXIT_PATIENCE)
+            run->stage = APP_WORKING_ON;
+    }
+    const struct piece output =
+        is_writing(run) ? run->driver->read(run, wakeup) : (struct piece){0};
+    if (output.size > 0)
+        app_restart_timeout(run);
+    return output;
+}
+
+/* What a whole answer would still have, or NULL. */
+static const char *missing_part(const struct app_run *run)
+{
+    if (run->response.status == 0)
+        return "the end of its headers";
+    const bool lacks_chunks = run->response.is_chunked && run->chunks.state != CHUNKS_ENDED &&
+                              !string_is(run->call.request->method, "HEAD");
+    return lacks_chunks && !run->output_unwanted ? "its last chunk" : NULL;
+}
+
+/* For a read that gave nothing. An app that has exited is judged later, by how it did. */
+static enum app_progress lack_of_progress(struct app_run *run)
+{
+    if (run->stage == APP_WORKING_ON && missing_part(run) != NULL)
+        app_fail(run, 502, "it closed its output before %s", missing_part(run));
+    return is_writing(run) ? APP_NOT_YET : APP_ENDED;
+}
+
+/* `size` bytes of what was gathered are the head, and the rest starts the body. */
+static bool take_head(struct app_run *run, struct response response, size_t size)
+{
+    run->response = response;
+    run->after_head = (struct piece){run->head.bytes + size, run->head.size - size};
+    return true;
+}
+
+/* Only lighttpd allows it. The others answer 500, which keeps stray errors from the client. */
+static bool do_without_head(struct app_run *run)
+{
+    return run->driver == &cgi_driver && request_server(run->call.request) == SERVER_LIGHTTPD &&
+           take_head(run, (struct response){.status = 200, .reason = "OK"}, 0);
+}
+
+/* Such as 103 Early Hints, which the real head follows. */
+static bool is_interim(const struct response *response)
+{
+    return response->status < 200 && response->status != 101;
+}
+
+/* Returns whether the head is now whole. */
+static bool gather_head(struct app_run *run, struct piece output)
+{
+    struct text *head = &run->head;
+    text_add(head, output.bytes, output.size);
+    if (head_is_missing(head->bytes, head->size) && do_without_head(run))
+        return true;
+    for (size_t from = head->size - output.size;; from = 0) {
+        const size_t size = head_size(head->bytes, head->size, from);
+        if ((size == 0 ? head->size : size) > HEAD_SIZE_MAX)
+            app_fail(run, 502, "its headers are longer than 64 KiB");
+        if (size == 0 || run->stopped)
+            return false;
+        struct response response;
+        const char *problem = head_parse(run->call.request->arena, head->bytes, size, &response);
+        if (problem != NULL) {
+            app_fail(run, 502, "%s", problem);
+            return false;
+        }
+        if (!is_interim(&response) || ++run->interim_heads > INTERIM_HEADS_MAX)
+            return take_head(run, response, size);
+        head->size -= size;
+        memmove(head->bytes, head->bytes + size, head->size + 1);
+    }
+}
+
+enum app_progress app_read_head(struct app_run *run, struct wakeup *wakeup)
+{
+    assert(run->response.status == 0);
+    const struct piece output = read_output(run, wakeup);
+    if (output.size > 0 && gather_head(run, output))
+        return APP_READY;
+    const bool has_said_all = run->stage == APP_WORKING_ON || run->stage == APP_EXITED;
+    if (has_said_all && !run->stopped && run->head.size > 0 && do_without_head(run))
+        return APP_READY;
+    return lack_of_progress(run);
+}
+
+enum app_progress app_read_body(struct app_run *run, struct wakeup *wakeup, struct piece *piece)
+{
+    assert(run->response.status != 0);
+    if (run->after_head.size == 0) /* a long answer need not hold on to it */
+        text_free(&run->head);
+    *piece = run->after_head.size > 0 ? run->after_head : read_output(run, wakeup);
+    run->after_head.size = 0;
+    if (run->response.is_chunked)
+        piece->size = chunks_decode(&run->chunks, piece->bytes, piece->size);
+    if (run->chunks.state == CHUNKS_BROKEN)
+        app_fail(run, 502, "its body is not in chunks, as its head says");
+    run->result.bytes += (int64_t)piece->size;
+    return piece->size > 0 ? APP_READY : lack_of_progress(run);
+}
+
+void app_wait(struct app_run *run)
+{
+    assert(!is_writing(run));
+    while (!run->stopped && run->stage == APP_WORKING_ON)
+        run->driver->read(run, &(struct wakeup){.at = INT64_MAX, .fd = -1});
+    if (run->driver != NULL && run->driver->let_go != NULL)
+        run->driver->let_go(run);
+}
+
+static bool has_sent_all(const struct app_run *run)
+{
+    const char *length = response_header(&run->response, "Content-Length");
+    return run->chunks.state == CHUNKS_ENDED ||
+           (length != NULL && strtoll(length, NULL, 10) == run->result.bytes);
+}
+
+struct app_result app_finish(struct app_run *run)
+{
+    if (run->driver != NULL)
+        run->driver->judge(run, missing_part(run));
+    if (run->input != run->watches[WATCH_OUTPUT].fd)
+        close_fd(&run->input);
+    for (int i = 0; i < WATCH_CALLER; i++)
+        close_fd(&run->watches[i].fd);
+    text_free(&run->queued_input);
+    text_free(&run->head);
+    run->result.is_whole = run->result.failure != 0 && has_sent_all(run);
+    run->result.time_ms = clock_boot() - run->started;
+    return run->result;
 }

@@ -1,45 +1,111 @@
-/* Running a request's app, CGI or FastCGI, with both bodies streaming in constant memory. */
+/*
+ * One run of an app, CGI or FastCGI, in constant memory. It knows nothing of the client. The caller
+ * owns the run, and takes it through
+ *
+ *     app_start -> app_read_head -> app_read_body ... -> app_wait -> app_finish
+ *
+ * while another thread may give it input. Once a run has stopped, the other steps are quick.
+ */
 #pragma once
 
+#include <poll.h>
 #include <stdatomic.h>
 
+#include "app/errors.h"
+#include "app/output.h"
+#include "app/packets.h"
 #include "app/route.h"
 
-/* What the web server has said since the end of the request's body. */
-enum server_news { SERVER_SILENT, SERVER_HUNG_UP, SERVER_ABORTED };
-
-/* Where the app's answer goes. The two that return false do so when the client has gone. */
-struct app_sink {
-    void (*head)(void *context, struct response *response);
-    bool (*body)(void *context, const char *bytes, size_t size);
-    bool (*flush)(void *context);
-    /* The answer is whole, though the app works on. */
-    void (*end)(void *context);
-    /* Makes a read of the request's body, in another thread, return. */
-    void (*stop_reading)(void *context);
-    /* Never blocks. It is worth asking when `server_fd`, unless that is -1, is readable. */
-    enum server_news (*listen)(void *context);
-    int server_fd;
-    void *context;
-};
+enum { APP_BUFFER_SIZE = 64 * 1024 };
 
 struct app_call {
     const struct route *route;
     struct request *request;
     struct strings extra_env;
-    bool is_plain_cgi;               /* this process will be gone when the request is over */
-    const atomic_bool *told_to_stop; /* set by a signal handler; may be NULL */
-    struct app_sink sink;
+    bool is_plain_cgi; /* this process will be gone when the request is over */
+    char *buffer;      /* of APP_BUFFER_SIZE bytes, for the output */
 };
 
 struct app_result {
-    /* 0, or the status that tells what went wrong; the reason has been logged. */
-    int failure;
-    bool head_sent;
-    bool cut_short; /* the answer has begun, and will not be whole */
+    int failure; /* 0, or the status that tells what went wrong */
+    const char *reason;
+    bool is_whole;  /* after a failure: the body had all that its head promised */
     int64_t cpu_ms; /* -1 if it is not known */
     int64_t time_ms;
     int64_t bytes; /* of the response's body */
 };
 
-struct app_result app_run(const struct app_call *call);
+enum app_stage {
+    APP_WRITING,
+    APP_WORKING_ON, /* a CGI program has closed its output, and has not exited */
+    APP_EXITED,     /* or has ended its FastCGI request */
+    APP_DIED,       /* by a signal, or by closing its connection */
+};
+
+enum app_watch { WATCH_OUTPUT, WATCH_ERRORS, WATCH_EXIT, WATCH_CALLER, WATCHES };
+
+struct app_run {
+    struct app_call call;
+    const struct app_driver *driver; /* NULL if the app could not be started */
+    struct app_result result;
+    enum app_stage stage;
+    bool stopped;         /* it failed or was given up, and is to be ended */
+    bool output_unwanted; /* the caller sets it: nobody takes the answer any more */
+    int64_t started;
+    _Atomic int64_t last_heard;
+    int64_t output_closed; /* when, or 0 */
+    struct pollfd watches[WATCHES];
+
+    int input; /* -1 if there is no body. For FastCGI it is the output's socket. */
+    struct text queued_input;
+    size_t input_sent;
+
+    struct text head;
+    int interim_heads;
+    struct response response; /* its status is 0 until the head has come */
+    struct piece after_head;
+    struct chunk_reader chunks;
+    struct error_stream errors;
+
+    pid_t pid;                    /* CGI */
+    struct packet_reader packets; /* FastCGI */
+    struct piece received;
+};
+
+/* What else ends a wait for the app, so that the caller can see to its own work. */
+struct wakeup {
+    int64_t at;
+    int fd;     /* when it is readable; -1 for none */
+    bool by_fd; /* set if it is */
+};
+
+enum app_progress { APP_NOT_YET, APP_READY, APP_ENDED };
+
+void app_start(struct app_run *run, const struct app_call *call);
+/* Each waits at most once. When the head is ready, it is in `run->response`. */
+enum app_progress app_read_head(struct app_run *run, struct wakeup *wakeup);
+/* The piece is not empty, and lasts until the next call. */
+enum app_progress app_read_body(struct app_run *run, struct wakeup *wakeup, struct piece *piece);
+/* Waits for an app that works on, and ends one that was stopped. */
+void app_wait(struct app_run *run);
+/* Frees the run, and judges how it ended. No thread may be giving it input. */
+struct app_result app_finish(struct app_run *run);
+
+/* Stops the run. Only the first failure counts. */
+void app_fail(struct app_run *run, int status, const char *format, ...)
+    __attribute__((format(printf, 3, 4)));
+/* Stops it, and blames nobody. */
+void app_stop(struct app_run *run);
+/* How long it may yet be waited for; 0 once it has stopped, as it does when its time is up. */
+int64_t app_time_left(struct app_run *run, int64_t now);
+
+/* The rest may be called by the thread that gives input. */
+
+/* The app is not to blame for the silence so far. */
+void app_restart_timeout(struct app_run *run);
+/* Queues a piece of the request's body, or with size 0 its end, once the last has been sent. */
+void app_queue_input(struct app_run *run, const char *bytes, size_t size);
+/* Ready when all that was queued is sent, and ended if the app takes no more. */
+enum app_progress app_send_input(struct app_run *run, int patience);
+/* Ends the app at once, as it must not take half a body for a whole one. */
+void app_abort(const struct app_run *run);

@@ -1,10 +1,9 @@
 /*
- * The script gets a process group of its own, so that a timeout ends its children too. Otherwise
- * it is left to finish, as under a web server: it may close its output and work on, and a
- * background job that has let go of that output is its own business.
+ * Runs a CGI program, by RFC 3875. It gets a process group of its own, so that a timeout ends its
+ * children too. Otherwise it is left to finish, as under a web server: it may close its output and
+ * work on, and a background job that has let go of that output is its own business.
  */
-#include "app/cgi.h"
-
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -15,29 +14,14 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "app/driver.h"
 #include "app/environment.h"
-#include "app/upload.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/number.h"
 
 /* Between SIGTERM and SIGKILL, for a script to remove its lock files. */
 enum { GRACE_TIME = 500 };
-
-enum { WATCH_OUTPUT, WATCH_ERRORS, WATCH_EXIT, WATCHES };
-
-struct child {
-    pid_t pid;
-    int input; /* -1 if there is no body */
-    struct pollfd watches[WATCHES];
-};
-
-static void close_fd(int *fd)
-{
-    if (*fd >= 0)
-        close(*fd);
-    *fd = -1;
-}
 
 /* The script's own, unless fcgiwrap's FCGI_CHDIR names another, or with "-" none. */
 static const char *working_folder(const struct app_call *call)
@@ -98,145 +82,134 @@ static bool open_errors(const struct app_call *call, int *read_end, int *write_e
     return open_pipe(read_end, write_end);
 }
 
-static bool start(struct relay *relay, struct child *child)
+static void start(struct app_run *run)
 {
-    const struct app_call *call = relay->call;
+    const struct app_call *call = &run->call;
     int ends[3] = {-1, -1, -1};
-    const bool piped = (!request_has_body(call->request) || open_pipe(&ends[0], &child->input)) &&
-                       open_pipe(&child->watches[WATCH_OUTPUT].fd, &ends[1]) &&
-                       open_errors(call, &child->watches[WATCH_ERRORS].fd, &ends[2]);
-    const int error = piped ? spawn(call, ends, &child->pid) : errno;
+    const bool piped = (!request_has_body(call->request) || open_pipe(&ends[0], &run->input)) &&
+                       open_pipe(&run->watches[WATCH_OUTPUT].fd, &ends[1]) &&
+                       open_errors(call, &run->watches[WATCH_ERRORS].fd, &ends[2]);
+    const int error = piped ? spawn(call, ends, &run->pid) : errno;
     for (int i = 0; i < 3; i++)
         close_fd(&ends[i]);
     if (error != 0)
-        relay_fail(relay, 502, "cannot run it: %s%s", strerror(error),
-                   error == ENOENT || error == ENOEXEC
-                       ? "; check its #! line, and that its line ends are not CRLF"
-                       : "");
-    return error == 0;
+        app_fail(run, 502, "cannot run it: %s%s", strerror(error),
+                 error == ENOENT || error == ENOEXEC
+                     ? "; check its #! line, and that its line ends are not CRLF"
+                     : "");
 }
 
-static bool send_input(struct upload *upload, const char *bytes, size_t size)
+static void queue_input(struct app_run *run, const char *bytes, size_t size)
 {
     if (size > 0)
-        return upload_write(upload, bytes, size);
-    close_fd(&upload->fd);
-    return true;
+        text_add(&run->queued_input, bytes, size);
+    else
+        close_fd(&run->input);
 }
 
-static void end_group(struct upload *upload)
+static void signal_group(const struct app_run *run, int signal)
 {
-    kill(-upload->child, SIGKILL);
+    assert(run->pid > 1);
+    kill(-run->pid, signal);
+}
+
+static void kill_group(const struct app_run *run)
+{
+    signal_group(run, SIGKILL);
+}
+
+static bool watch_for_exit(struct app_run *run)
+{
+    if (run->watches[WATCH_EXIT].fd < 0)
+        run->watches[WATCH_EXIT].fd = (int)syscall(SYS_pidfd_open, run->pid, 0);
+    return run->watches[WATCH_EXIT].fd >= 0;
 }
 
 /* Leaves the process unreaped, so that its id, which is also its group's, stays ours to signal. */
-static bool has_exited(pid_t pid)
+static void look_for_exit(struct app_run *run)
 {
     siginfo_t info = {0};
-    return waitid(P_PID, (id_t)pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
+    if (waitid(P_PID, (id_t)run->pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0)
+        run->stage = info.si_code == CLD_EXITED ? APP_EXITED : APP_DIED;
+    else if (!watch_for_exit(run))
+        app_fail(run, 502, "cannot wait for it: %s", strerror(errno));
+    else if (run->output_closed == 0 && !run->output_unwanted)
+        run->output_closed = clock_boot();
 }
 
-static void watch_for_exit(struct child *child)
+/* Reads what the last poll found, and closes a pipe that has ended. */
+static struct piece read_pipe(struct app_run *run, enum app_watch watch)
 {
-    if (child->watches[WATCH_EXIT].fd < 0)
-        child->watches[WATCH_EXIT].fd = (int)syscall(SYS_pidfd_open, child->pid, 0);
-}
-
-static void read_watch(struct relay *relay, struct child *child, int watch, char *buffer)
-{
-    struct pollfd *source = &child->watches[watch];
+    struct pollfd *source = &run->watches[watch];
     if (source->fd < 0 || source->revents == 0)
-        return;
-    const ssize_t size = source->revents & POLLIN ? read(source->fd, buffer, RELAY_BUFFER_SIZE) : 0;
+        return (struct piece){0};
+    char *buffer = run->call.buffer;
+    const ssize_t size = source->revents & POLLIN ? read(source->fd, buffer, APP_BUFFER_SIZE) : 0;
     if (size <= 0)
         close_fd(&source->fd);
-    else if (watch == WATCH_OUTPUT)
-        relay_output(relay, buffer, (size_t)size);
-    else
-        errors_log(&relay->errors, buffer, (size_t)size);
+    return (struct piece){buffer, (size_t)max64(size, 0)};
 }
 
-static void pump(struct relay *relay, struct child *child)
+static void read_errors(struct app_run *run)
 {
-    char buffer[RELAY_BUFFER_SIZE];
-    struct pollfd *watches = child->watches;
-    while (relay_poll(relay, watches, WATCHES)) {
-        read_watch(relay, child, WATCH_ERRORS, buffer);
-        read_watch(relay, child, WATCH_OUTPUT, buffer);
+    const struct piece errors = read_pipe(run, WATCH_ERRORS);
+    if (errors.size > 0)
+        errors_log(&run->errors, errors.bytes, errors.size);
+}
+
+static struct piece read_output(struct app_run *run, struct wakeup *wakeup)
+{
+    struct piece output = {0};
+    int *fd = &run->watches[WATCH_OUTPUT].fd;
+    if (run->output_unwanted && *fd >= 0) {
         /* The script learns of it at its next write. One that has written all can still save. */
-        if (relay->client_left)
-            close_fd(&watches[WATCH_OUTPUT].fd);
-        if (watches[WATCH_OUTPUT].fd >= 0)
-            continue;
-        if (has_exited(child->pid))
-            break;
-        relay_output_closed(relay);
-        watch_for_exit(child);
-        if (watches[WATCH_EXIT].fd < 0)
-            relay_fail(relay, 502, "cannot wait for it: %s", strerror(errno));
+        close_fd(fd);
+    } else if (app_poll(run, wakeup)) {
+        read_errors(run);
+        output = read_pipe(run, WATCH_OUTPUT);
     }
+    if (*fd < 0 && !run->stopped)
+        look_for_exit(run);
+    return output;
 }
 
-/* Logs what is left. If a background job may write more, the pipe stays open for it. */
-static void finish_errors(struct relay *relay, struct child *child)
+static void terminate(struct app_run *run)
 {
-    char buffer[RELAY_BUFFER_SIZE];
-    struct pollfd *errors = &child->watches[WATCH_ERRORS];
+    signal_group(run, SIGTERM);
+    close_fd(&run->watches[WATCH_OUTPUT].fd);
+    watch_for_exit(run);
+    poll(&run->watches[WATCH_EXIT], 1, GRACE_TIME);
+    kill_group(run);
+    kill(run->pid, SIGKILL); /* it may have left its group */
+}
+
+/* Logs the errors that are left. If a background job may write more, the pipe stays open for it. */
+static void let_go(struct app_run *run)
+{
+    if (run->stopped)
+        terminate(run);
+    struct pollfd *errors = &run->watches[WATCH_ERRORS];
     if (errors->fd >= 0 && poll(errors, 1, 0) > 0)
-        read_watch(relay, child, WATCH_ERRORS, buffer);
-    if (errors->fd >= 0 && (errors->revents & POLLHUP) == 0 && !relay->stopped) {
+        read_errors(run);
+    if (errors->fd >= 0 && (errors->revents & POLLHUP) == 0 && !run->stopped) {
         errors_adopt(errors->fd);
         errors->fd = -1;
     }
 }
 
-static void terminate(struct child *child)
-{
-    kill(-child->pid, SIGTERM);
-    close_fd(&child->watches[WATCH_OUTPUT].fd);
-    watch_for_exit(child);
-    poll(&child->watches[WATCH_EXIT], 1, GRACE_TIME);
-    kill(-child->pid, SIGKILL);
-    kill(child->pid, SIGKILL); /* it may have left its group */
-}
-
-static void reap(struct relay *relay, const struct child *child)
+static void reap(struct app_run *run, const char *missing)
 {
     int status = 0;
     struct rusage used = {0};
-    while (wait4(child->pid, &status, 0, &used) < 0 && errno == EINTR) {
+    while (wait4(run->pid, &status, 0, &used) < 0 && errno == EINTR) {
     }
     const int64_t cpu_us = (int64_t)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 +
                            used.ru_utime.tv_usec + used.ru_stime.tv_usec;
-    relay->result.cpu_ms = divide_up(cpu_us, 1000);
-    if (WIFSIGNALED(status) && !relay->client_left)
-        relay_fail(relay, 502, "it was ended by signal %d", WTERMSIG(status));
-    relay_check_whole(relay, arena_printf(relay->call->request->arena, "exited with status %d",
-                                          WEXITSTATUS(status)));
+    run->result.cpu_ms = divide_up(cpu_us, 1000);
+    if (WIFSIGNALED(status) && !run->output_unwanted)
+        app_fail(run, 502, "it was ended by signal %d", WTERMSIG(status));
+    else if (missing != NULL)
+        app_fail(run, 502, "it exited with status %d before %s", WEXITSTATUS(status), missing);
 }
 
-void cgi_run(struct relay *relay)
-{
-    struct child child = {.input = -1};
-    for (int i = 0; i < WATCHES; i++)
-        child.watches[i] = (struct pollfd){.fd = -1, .events = POLLIN};
-    if (start(relay, &child)) {
-        struct upload upload = {.relay = relay,
-                                .fd = child.input,
-                                .send = send_input,
-                                .abort = end_group,
-                                .child = child.pid};
-        if (child.input >= 0 && fcntl(child.input, F_SETFL, O_NONBLOCK) == 0)
-            upload_start(&upload);
-        pump(relay, &child);
-        if (relay->stopped)
-            terminate(&child);
-        finish_errors(relay, &child);
-        upload_finish(&upload);
-        child.input = upload.fd;
-        reap(relay, &child);
-    }
-    close_fd(&child.input);
-    for (int i = 0; i < WATCHES; i++)
-        close_fd(&child.watches[i].fd);
-}
+const struct app_driver cgi_driver = {start, queue_input, kill_group, read_output, let_go, reap};

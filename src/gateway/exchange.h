@@ -1,8 +1,12 @@
 /* One request and its response, whether they travel by FastCGI or by plain CGI. */
 #pragma once
 
-#include "app/app.h"
+#include <stdatomic.h>
+
 #include "limiter/limiter.h"
+
+/* What the web server has said since the end of the request's body. */
+enum server_news { SERVER_SILENT, SERVER_HUNG_UP, SERVER_ABORTED };
 
 struct exchange {
     const struct exchange_steps *steps;
@@ -18,14 +22,16 @@ struct exchange {
     bool cut_short; /* the response is incomplete, and must not be ended as if it were whole */
 };
 
-/* Each takes the exchange, as the context of a body_source or an app_sink. */
+/* Each takes the exchange. `write` and `flush` return false when the client has gone. */
 struct exchange_steps {
     ssize_t (*read)(void *exchange, char *buffer, size_t size);
     bool (*write)(void *exchange, const char *bytes, size_t size);
     bool (*flush)(void *exchange);
     /* Ends a whole response before the request is over. The log is then the process's own. */
     void (*end)(void *exchange);
+    /* Makes a `read` in another thread return. */
     void (*stop_reading)(void *exchange);
+    /* Never blocks. It is worth asking when `server_fd` is readable. */
     enum server_news (*listen)(void *exchange);
     /* Bounds each later read and write. */
     void (*set_patience)(void *exchange, int64_t patience);

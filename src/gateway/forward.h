@@ -1,6 +1,7 @@
 /* An allowed request: runs its app, passes the answer on with our headers, and settles. */
 #pragma once
 
+#include "app/route.h"
 #include "gateway/exchange.h"
 
 /* Returns 0, or the status of an error that is still to be answered. */

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "app/records.h"
+#include "app/packets.h"
 
 enum { USUAL_SIZE = 4096, BEGIN_SIZE = sizeof(FCGI_BeginRequestRecord) };
 
@@ -29,12 +29,12 @@ static bool pairs_fit(const uint8_t *at, const uint8_t *end)
     return true;
 }
 
-static size_t record_size(const struct record_head *head)
+static size_t packet_size(const struct packet_head *head)
 {
     return FCGI_HEADER_LEN + head->content + head->padding;
 }
 
-static bool is_begin(const struct record_head *head)
+static bool is_begin(const struct packet_head *head)
 {
     return head->type == FCGI_BEGIN_REQUEST && head->request != FCGI_NULL_REQUEST_ID &&
            head->content == sizeof(FCGI_BeginRequestBody) && head->padding == 0;
@@ -43,12 +43,12 @@ static bool is_begin(const struct record_head *head)
 static enum opening end_unserved(const uint8_t *begin, size_t size, uint8_t protocol_status,
                                  struct aside *aside)
 {
-    const FCGI_BeginRequestRecord *record = (const FCGI_BeginRequestRecord *)begin;
+    const FCGI_BeginRequestRecord *packet = (const FCGI_BeginRequestRecord *)begin;
     const FCGI_EndRequestBody end = {.protocolStatus = protocol_status};
-    records_write_for(&aside->answer, record->header.requestIdB1 << 8 | record->header.requestIdB0,
+    packets_write_for(&aside->answer, packet->header.requestIdB1 << 8 | packet->header.requestIdB0,
                       FCGI_END_REQUEST, (const char *)&end, sizeof end);
     aside->size = size;
-    aside->closes = (record->body.flags & FCGI_KEEP_CONN) == 0;
+    aside->closes = (packet->body.flags & FCGI_KEEP_CONN) == 0;
     return OPENING_NO_REQUEST;
 }
 
@@ -57,22 +57,22 @@ static enum opening refuse_as_too_large(const uint8_t *begin, int request, struc
     static const char page[] = "Status: 431 Request Header Fields Too Large\r\n"
                                "Content-Type: text/plain\r\n\r\nThe headers are over 128 KiB.\n";
     static const char note[] = "fcgilimit: answered 431: the params are over 128 KiB\n";
-    records_write_for(&aside->answer, request, FCGI_STDERR, note, sizeof note - 1);
-    records_write_for(&aside->answer, request, FCGI_STDOUT, page, sizeof page - 1);
-    records_write_for(&aside->answer, request, FCGI_STDOUT, "", 0);
+    packets_write_for(&aside->answer, request, FCGI_STDERR, note, sizeof note - 1);
+    packets_write_for(&aside->answer, request, FCGI_STDOUT, page, sizeof page - 1);
+    packets_write_for(&aside->answer, request, FCGI_STDOUT, "", 0);
     end_unserved(begin, 0, FCGI_REQUEST_COMPLETE, aside);
     return OPENING_TOO_LARGE;
 }
 
 static bool is_empty_body(const uint8_t *bytes, size_t size, int request)
 {
-    struct record_head head;
-    return size == FCGI_HEADER_LEN && record_head_read(bytes, &head) && head.type == FCGI_STDIN &&
+    struct packet_head head;
+    return size == FCGI_HEADER_LEN && packet_head_read(bytes, &head) && head.type == FCGI_STDIN &&
            head.content == 0 && head.request == request;
 }
 
-/* libfcgi refuses a second BEGIN and skips its records, but loses its way after an empty one. */
-static bool can_be_skipped(const struct record_head *head)
+/* libfcgi refuses a second BEGIN and skips its packets, but loses its way after an empty one. */
+static bool can_be_skipped(const struct packet_head *head)
 {
     if (head->type == FCGI_BEGIN_REQUEST)
         return is_begin(head);
@@ -82,12 +82,12 @@ static bool can_be_skipped(const struct record_head *head)
 static enum opening check_params(uint8_t *bytes, size_t size, int request, struct aside *aside)
 {
     uint8_t *joined = bytes + BEGIN_SIZE;
-    struct record_head head;
+    struct packet_head head;
     for (size_t at = BEGIN_SIZE; at + FCGI_HEADER_LEN <= size;) {
-        if (!record_head_read(bytes + at, &head))
+        if (!packet_head_read(bytes + at, &head))
             return OPENING_BROKEN;
         const size_t content = at + FCGI_HEADER_LEN;
-        at += record_size(&head);
+        at += packet_size(&head);
         if (at > PARAMS_SIZE_MAX)
             return refuse_as_too_large(bytes, request, aside);
         if (at > size)
@@ -111,35 +111,35 @@ static enum opening check_params(uint8_t *bytes, size_t size, int request, struc
 }
 
 /* The number of requests at once is the config's business, so only one of the three is told. */
-static void answer_management(const struct record_head *head, const uint8_t *content,
+static void answer_management(const struct packet_head *head, const uint8_t *content,
                               struct text *answer)
 {
     if (head->type != FCGI_GET_VALUES) {
         const FCGI_UnknownTypeBody body = {.type = (uint8_t)head->type};
-        records_write_for(answer, 0, FCGI_UNKNOWN_TYPE, (const char *)&body, sizeof body);
+        packets_write_for(answer, 0, FCGI_UNKNOWN_TYPE, (const char *)&body, sizeof body);
         return;
     }
     struct text values = {0};
     if (memmem(content, head->content, FCGI_MPXS_CONNS, strlen(FCGI_MPXS_CONNS)) != NULL)
-        records_add_param(&values, FCGI_MPXS_CONNS "=0");
-    records_write_for(answer, 0, FCGI_GET_VALUES_RESULT, text_string(&values), values.size);
+        packets_add_param(&values, FCGI_MPXS_CONNS "=0");
+    packets_write_for(answer, 0, FCGI_GET_VALUES_RESULT, text_string(&values), values.size);
     text_free(&values);
 }
 
 enum opening opening_check(uint8_t *bytes, size_t size, struct aside *aside)
 {
-    struct record_head head;
+    struct packet_head head;
     if (size < FCGI_HEADER_LEN)
         return OPENING_PARTIAL;
-    if (!record_head_read(bytes, &head))
+    if (!packet_head_read(bytes, &head))
         return OPENING_BROKEN;
-    if (size < record_size(&head))
+    if (size < packet_size(&head))
         return OPENING_PARTIAL;
     if (head.request == FCGI_NULL_REQUEST_ID || head.type != FCGI_BEGIN_REQUEST) {
-        /* The records of a request that is over are ignored, as the specification asks. */
+        /* The packets of a request that is over are ignored, as the specification asks. */
         if (head.request == FCGI_NULL_REQUEST_ID)
             answer_management(&head, bytes + FCGI_HEADER_LEN, &aside->answer);
-        aside->size = record_size(&head);
+        aside->size = packet_size(&head);
         return OPENING_NO_REQUEST;
     }
     if (!is_begin(&head))

@@ -16,7 +16,7 @@ enum opening {
     OPENING_PARTIAL,
     OPENING_WHOLE,
     OPENING_WHOLE_NO_BODY, /* the end of an empty body has come as well, and nothing else */
-    OPENING_NO_REQUEST,    /* records that need at most an answer: see `struct aside` */
+    OPENING_NO_REQUEST,    /* packets that need at most an answer: see `struct aside` */
     OPENING_TOO_LARGE,
     OPENING_BROKEN, /* or the peer has closed */
 };

@@ -95,7 +95,7 @@ static void stop_reading(void *context)
 }
 
 /*
- * libfcgi answers a second BEGIN and management records as it reads, and fails at an ABORT. It has
+ * libfcgi answers a second BEGIN and management packets as it reads, and fails at an ABORT. It has
  * no call to read on after the body, so its stream is opened again by hand.
  */
 static enum server_news listen_to_server(void *context)
@@ -121,7 +121,7 @@ static bool is_abandoned(void *context)
     return poll(&(struct pollfd){.fd = ((struct session *)context)->fd}, 1, 0) > 0;
 }
 
-/* nginx takes a closed connection for the end of an answer. No server does so with this record. */
+/* nginx takes a closed connection for the end of an answer. No server does so with this packet. */
 static void break_off(struct session *session)
 {
     static const char invalid[FCGI_HEADER_LEN] = {0};

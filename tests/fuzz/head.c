@@ -1,5 +1,5 @@
 /* An app's output. Nothing that is taken from its head can start a line of its own. */
-#include "app/head.h"
+#include "app/output.h"
 #include "fuzz.h"
 
 static void check_response(const struct response *response)

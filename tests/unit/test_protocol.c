@@ -1,7 +1,6 @@
-/* Response heads, FastCGI records, and the look at a request before libfcgi gets it. */
-#include "app/chunks.h"
-#include "app/head.h"
-#include "app/records.h"
+/* Response heads, FastCGI packets, and the look at a request before libfcgi gets it. */
+#include "app/output.h"
+#include "app/packets.h"
 #include "support.h"
 #include "worker/opening.h"
 
@@ -99,13 +98,13 @@ TEST(a_response_is_tested_by_status_header_or_body)
 
 static const char *output_in_pieces(const struct text *reply, size_t piece_size)
 {
-    struct record_reader reader = {0};
+    struct packet_reader reader = {0};
     struct text output = {0};
     for (size_t at = 0; at < reply->size; at += piece_size) {
         struct piece input = {reply->bytes + at, min_size(piece_size, reply->size - at)};
         struct piece content;
         enum reader_step step;
-        while ((step = record_reader_next(&reader, &input, &content)) == READER_CONTENT) {
+        while ((step = packet_reader_next(&reader, &input, &content)) == READER_CONTENT) {
             if (reader.head.type == FCGI_STDOUT)
                 text_add(&output, content.bytes, content.size);
         }
@@ -114,41 +113,41 @@ static const char *output_in_pieces(const struct text *reply, size_t piece_size)
     return text_keep(&output, &scratch);
 }
 
-TEST(records_read_the_same_in_any_pieces)
+TEST(packets_read_the_same_in_any_pieces)
 {
     static const size_t sizes[] = {1, 3, 8, 9, 4096, 1000000};
     const char *body = repeated("0123456789", 14000);
     struct text reply = {0};
     text_add(&reply, "\1\6\0\1\0\2\3\0hi...", 13);
     text_add(&reply, "\1\7\0\1\0\0\2\0..", 10);
-    records_write(&reply, FCGI_STDERR, "oops", 4);
-    records_write(&reply, FCGI_STDOUT, body, strlen(body));
+    packets_write(&reply, FCGI_STDERR, "oops", 4);
+    packets_write(&reply, FCGI_STDOUT, body, strlen(body));
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         assert_string_equal(output_in_pieces(&reply, sizes[i]),
                             arena_printf(&scratch, "hi%s", body));
     text_free(&reply);
 }
 
-TEST(a_reply_in_http_is_not_records)
+TEST(a_reply_in_http_is_not_packets)
 {
     char http[] = "HTTP/1.1 200 OK";
     struct piece input = {http, strlen(http)};
     struct piece content;
-    assert_int_equal(record_reader_next(&(struct record_reader){0}, &input, &content),
+    assert_int_equal(packet_reader_next(&(struct packet_reader){0}, &input, &content),
                      READER_BROKEN);
 }
 
-/* Its one param is split between two records, within the length of the value. */
+/* Its one param is split between two packets, within the length of the value. */
 static struct piece request_of(size_t value_size)
 {
     struct text params = {0};
-    records_add_param(&params, arena_printf(&scratch, "A=%s", repeated("x", value_size)));
+    packets_add_param(&params, arena_printf(&scratch, "A=%s", repeated("x", value_size)));
     struct text bytes = {0};
-    records_write(&bytes, FCGI_BEGIN_REQUEST, (char[8]){0, FCGI_RESPONDER}, 8);
-    records_write(&bytes, FCGI_PARAMS, params.bytes, 3);
-    records_write(&bytes, FCGI_PARAMS, params.bytes + 3, params.size - 3);
-    records_write(&bytes, FCGI_PARAMS, "", 0);
-    records_write(&bytes, FCGI_STDIN, "", 0);
+    packets_write(&bytes, FCGI_BEGIN_REQUEST, (char[8]){0, FCGI_RESPONDER}, 8);
+    packets_write(&bytes, FCGI_PARAMS, params.bytes, 3);
+    packets_write(&bytes, FCGI_PARAMS, params.bytes + 3, params.size - 3);
+    packets_write(&bytes, FCGI_PARAMS, "", 0);
+    packets_write(&bytes, FCGI_STDIN, "", 0);
     text_free(&params);
     const size_t size = bytes.size;
     return (struct piece){text_keep(&bytes, &scratch), size};
@@ -196,8 +195,8 @@ int main(void)
         cmocka_unit_test(a_loose_head_is_tidied),
         cmocka_unit_test(chunks_read_the_same_in_any_pieces),
         cmocka_unit_test(a_response_is_tested_by_status_header_or_body),
-        cmocka_unit_test(records_read_the_same_in_any_pieces),
-        cmocka_unit_test(a_reply_in_http_is_not_records),
+        cmocka_unit_test(packets_read_the_same_in_any_pieces),
+        cmocka_unit_test(a_reply_in_http_is_not_packets),
         cmocka_unit_test(a_opening_is_whole_only_with_its_last_param),
         cmocka_unit_test(a_opening_that_libfcgi_would_choke_on_is_stopped),
     };

@@ -1,17 +1,17 @@
 /* A FastCGI app's reply. It reads the same in whatever pieces it arrives. */
-#include "app/records.h"
+#include "app/packets.h"
 #include "fuzz.h"
 #include "util/number.h"
 
 /* Adds each byte of content after its type, and "broken" if the reader says so. */
 static void read_all(char *bytes, size_t size, size_t piece_size, struct text *seen)
 {
-    struct record_reader reader = {0};
+    struct packet_reader reader = {0};
     for (size_t at = 0; at < size; at += piece_size) {
         struct piece input = {bytes + at, min_size(piece_size, size - at)};
         struct piece content;
         enum reader_step step;
-        while ((step = record_reader_next(&reader, &input, &content)) == READER_CONTENT) {
+        while ((step = packet_reader_next(&reader, &input, &content)) == READER_CONTENT) {
             for (size_t i = 0; i < content.size; i++)
                 text_add(seen, (char[]){(char)reader.head.type, content.bytes[i]}, 2);
         }

@@ -1,4 +1,4 @@
-#include "app/records.h"
+#include "app/packets.h"
 
 #include <string.h>
 
@@ -6,14 +6,14 @@
 
 enum { SHORT_LENGTH_MAX = 127 };
 
-bool record_head_read(const uint8_t bytes[FCGI_HEADER_LEN], struct record_head *head)
+bool packet_head_read(const uint8_t bytes[FCGI_HEADER_LEN], struct packet_head *head)
 {
-    *head = (struct record_head){bytes[1], bytes[2] << 8 | bytes[3],
+    *head = (struct packet_head){bytes[1], bytes[2] << 8 | bytes[3],
                                  (size_t)bytes[4] << 8 | bytes[5], bytes[6]};
     return bytes[0] == FCGI_VERSION_1;
 }
 
-void records_write_for(struct text *out, int request, int type, const char *content, size_t size)
+void packets_write_for(struct text *out, int request, int type, const char *content, size_t size)
 {
     do {
         const size_t part = min_size(size, FCGI_MAX_LENGTH);
@@ -27,9 +27,9 @@ void records_write_for(struct text *out, int request, int type, const char *cont
     } while (size > 0);
 }
 
-void records_write(struct text *out, int type, const char *content, size_t size)
+void packets_write(struct text *out, int type, const char *content, size_t size)
 {
-    records_write_for(out, 1, type, content, size);
+    packets_write_for(out, 1, type, content, size);
 }
 
 static void add_length(struct text *content, size_t length)
@@ -40,7 +40,7 @@ static void add_length(struct text *content, size_t length)
     text_add(content, (const char *)bytes + sizeof bytes - size, size);
 }
 
-void records_add_param(struct text *content, const char *param)
+void packets_add_param(struct text *content, const char *param)
 {
     const size_t name_size = strcspn(param, "=");
     const char *value = param + name_size + 1;
@@ -58,10 +58,10 @@ static struct piece take(struct piece *input, size_t most)
     return taken;
 }
 
-enum reader_step record_reader_next(struct record_reader *reader, struct piece *input,
+enum reader_step packet_reader_next(struct packet_reader *reader, struct piece *input,
                                     struct piece *content)
 {
-    struct record_head *head = &reader->head;
+    struct packet_head *head = &reader->head;
     while (input->size > 0) {
         if (head->content > 0) {
             *content = take(input, head->content);
@@ -72,7 +72,7 @@ enum reader_step record_reader_next(struct record_reader *reader, struct piece *
         const struct piece part = take(input, FCGI_HEADER_LEN - reader->head_size);
         memcpy(reader->head_bytes + reader->head_size, part.bytes, part.size);
         reader->head_size = (reader->head_size + part.size) % FCGI_HEADER_LEN;
-        if (part.size > 0 && reader->head_size == 0 && !record_head_read(reader->head_bytes, head))
+        if (part.size > 0 && reader->head_size == 0 && !packet_head_read(reader->head_bytes, head))
             return READER_BROKEN;
     }
     return READER_HUNGRY;

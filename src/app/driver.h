@@ -1,0 +1,23 @@
+/* What differs between running a CGI program and being a FastCGI client. */
+#pragma once
+
+#include "app/app.h"
+
+struct app_driver {
+    /* Sets the run's input and watches, or fails it. */
+    void (*start)(struct app_run *run);
+    void (*queue_input)(struct app_run *run, const char *bytes, size_t size);
+    void (*abort)(const struct app_run *run);
+    /* The next output, which may be none. It logs errors, and moves the stage on. */
+    struct piece (*read)(struct app_run *run, struct wakeup *wakeup);
+    /* Ends an app that was stopped, and parts from any other. May be NULL. */
+    void (*let_go)(struct app_run *run);
+    /* Fails the run if it ended badly, or before the part of its answer that is `missing`. */
+    void (*judge)(struct app_run *run, const char *missing);
+};
+
+extern const struct app_driver cgi_driver, fastcgi_driver;
+
+/* Waits for the run's watches. False if none has an event, or the run has stopped. */
+bool app_poll(struct app_run *run, struct wakeup *wakeup);
+void close_fd(int *fd);
