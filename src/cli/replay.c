@@ -14,7 +14,7 @@
 #include "util/number.h"
 
 enum {
-    SORT_MEMORY = 48 * 1024 * 1024,
+    SORT_MEMORY = 32 * 1024 * 1024,
     UNREADABLE_NAMED = 5,
     LINES_PER_PROGRESS = 1 << 15,
     BAR_WIDTH = 40,
@@ -46,40 +46,42 @@ static void clear_progress(const struct replaying *replaying)
         fputs("\033[K", stderr);
 }
 
-/* Returns NULL, or why the line cannot be read. */
-static const char *date_line(struct replaying *replaying, const char *line,
-                             struct line_place *place)
+static int fail_of_sorting(int error)
 {
+    return fail(EX_IOERR, "cannot sort in $TMPDIR or /var/tmp: %s", strerror(error));
+}
+
+/* Returns NULL, or why the line cannot be read. */
+static const char *date_line(struct replaying *replaying, struct dated_line *line, size_t size)
+{
+    if (size > LOG_LINE_MAX)
+        return "it is longer than 128 KiB";
     struct access access;
     text_clear(&replaying->scratch);
-    text_add(&replaying->scratch, line, place->size);
+    text_add(&replaying->scratch, line->text, size);
     const char *problem = access_parse(replaying->scratch.bytes, &access);
-    place->time = access.time;
+    line->time = access.time;
     return problem;
 }
 
-static int read_lines(struct replaying *replaying, struct log_reader *reader, uint32_t file)
+static int read_lines(struct replaying *replaying, struct log_reader *reader, size_t file)
 {
     const char *path = replaying->invocation->arguments.items[file];
     struct stat status = {0};
     stat(path, &status);
-    struct line_place place = {.file = file};
-    size_t size = 0;
-    bool too_long = false;
-    for (const char *line; (line = log_reader_line(reader, &size, &too_long)) != NULL;) {
-        if (++place.line % LINES_PER_PROGRESS == 0)
+    struct dated_line line = {.file = (int64_t)file};
+    for (size_t size = 0; (line.text = log_reader_line(reader, &size)) != NULL;) {
+        if (++line.number % LINES_PER_PROGRESS == 0)
             show_progress(replaying, "reading", log_reader_offset(reader), status.st_size);
-        if (size == 0 && !too_long)
+        if (size == 0)
             continue;
-        place.size = (uint32_t)size;
-        const char *problem =
-            too_long ? "it is longer than 128 KiB" : date_line(replaying, line, &place);
-        if (problem == NULL && !sorter_add(replaying->sorter, &place, line))
-            return fail(EX_IOERR, "cannot sort in $TMPDIR or /var/tmp: %s", strerror(errno));
+        const char *problem = date_line(replaying, &line, size);
+        if (problem == NULL && !sorter_add(replaying->sorter, &line))
+            return fail_of_sorting(errno);
         replaying->lines += problem == NULL;
         if (problem != NULL && ++replaying->replay.unreadable <= UNREADABLE_NAMED) {
             clear_progress(replaying);
-            log_line("%s:%" PRId64 ": skipped: %s", path, place.line, problem);
+            log_line("%s:%" PRId64 ": skipped: %s", path, line.number, problem);
         }
     }
     clear_progress(replaying);
@@ -90,7 +92,7 @@ static int read_lines(struct replaying *replaying, struct log_reader *reader, ui
 static int read_logs(struct replaying *replaying)
 {
     const struct strings *paths = &replaying->invocation->arguments;
-    for (uint32_t file = 0; file < paths->count; file++) {
+    for (size_t file = 0; file < paths->count; file++) {
         struct log_reader *reader = log_reader_open(paths->items[file]);
         if (reader == NULL)
             return fail(EX_NOINPUT, "cannot read %s: %s", paths->items[file], strerror(errno));
@@ -116,7 +118,7 @@ static void add_unless_negative(struct json *json, const char *name, int64_t val
         json_null(json, name);
 }
 
-static void print_each(const struct replaying *replaying, const struct line_place *place,
+static void print_each(const struct replaying *replaying, const struct dated_line *line,
                        const struct decision *decision)
 {
     const struct strings *paths = &replaying->invocation->arguments;
@@ -126,37 +128,35 @@ static void print_each(const struct replaying *replaying, const struct line_plac
         charge = charge_has_rate(&decision->charges.items[i]) ? &decision->charges.items[i] : NULL;
     const bool allowed = decision->answer == ANSWER_PASS;
     struct json json = json_begin();
-    json_integer(&json, "line", place->line);
+    json_integer(&json, "line", line->number);
     json_boolean(&json, "allowed", allowed);
     json_string(&json, "limit", charge != NULL ? charge->limit->name : NULL);
     add_unless_negative(&json, "remaining", charge != NULL ? charge_available(charge) : -1);
     add_unless_negative(&json, "retry_after", allowed ? 0 : decision_retry_seconds(decision));
     json_integer(&json, "delay_ms", decision->delay);
     if (paths->count > 1)
-        json_string(&json, "file", paths->items[place->file]);
+        json_string(&json, "file", paths->items[line->file]);
     json_print_line(&json);
 }
 
 static int run_lines(struct replaying *replaying)
 {
     const bool each = replaying->invocation->options[OPTION_EACH] != NULL;
-    struct line_place place;
-    for (char *line; (line = sorter_next(replaying->sorter, &place)) != NULL;) {
+    for (const struct dated_line *line; (line = sorter_next(replaying->sorter)) != NULL;) {
         struct access access;
         struct arena arena = {0};
         struct decision decision;
-        access_parse(line, &access);
+        access_parse(line->text, &access);
         replay_request(&replaying->replay, &access, &arena, &decision);
         if (each)
-            print_each(replaying, &place, &decision);
+            print_each(replaying, line, &decision);
         arena_free(&arena);
         if (replaying->replay.requests % LINES_PER_PROGRESS == 0)
             show_progress(replaying, "replaying", replaying->replay.requests, replaying->lines);
     }
     clear_progress(replaying);
     const int error = sorter_error(replaying->sorter);
-    return error != 0 ? fail(EX_IOERR, "cannot sort in $TMPDIR or /var/tmp: %s", strerror(error))
-                      : EX_OK;
+    return error != 0 ? fail_of_sorting(error) : EX_OK;
 }
 
 static void report(struct replaying *replaying)

@@ -1,6 +1,8 @@
 #include "replay/log_reader.h"
 
+#include <assert.h>
 #include <errno.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -13,9 +15,8 @@ enum { BUFFER_SIZE = 4 * LOG_LINE_MAX };
 struct log_reader {
     gzFile file;
     const char *problem;
-    bool started;
     bool ended;
-    char line_end;
+    char line_end; /* 0 until the start has been read */
     size_t start;
     size_t end;
     char buffer[BUFFER_SIZE + 1];
@@ -52,7 +53,6 @@ static void inspect_start(struct log_reader *reader)
     const bool old_mac = memchr(reader->buffer, '\n', reader->end) == NULL &&
                          memchr(reader->buffer, '\r', reader->end) != NULL;
     reader->line_end = old_mac ? '\r' : '\n';
-    reader->started = true;
 }
 
 static void fill(struct log_reader *reader)
@@ -60,6 +60,7 @@ static void fill(struct log_reader *reader)
     reader->end -= reader->start;
     memmove(reader->buffer, reader->buffer + reader->start, reader->end);
     reader->start = 0;
+    assert(reader->end < BUFFER_SIZE); /* or reading nothing would pass for the end */
     const int size =
         gzread(reader->file, reader->buffer + reader->end, (unsigned)(BUFFER_SIZE - reader->end));
     int error = Z_OK;
@@ -69,7 +70,7 @@ static void fill(struct log_reader *reader)
             error == Z_ERRNO ? strerror(errno) : "its gzip data is damaged or cut short";
     reader->ended = size <= 0;
     reader->end += size > 0 ? (size_t)size : 0;
-    if (!reader->started)
+    if (reader->line_end == '\0')
         inspect_start(reader);
 }
 
@@ -83,26 +84,27 @@ static void skip_filler(struct log_reader *reader)
         reader->start += 3;
 }
 
-char *log_reader_line(struct log_reader *reader, size_t *size, bool *too_long)
+char *log_reader_line(struct log_reader *reader, size_t *size)
 {
-    *too_long = false;
+    bool too_long = false;
     for (; reader->problem == NULL; fill(reader)) {
         skip_filler(reader);
         char *line = reader->buffer + reader->start;
         const size_t held = reader->end - reader->start;
         const char *end = memchr(line, reader->line_end, held);
         *size = end != NULL ? (size_t)(end - line) : held;
-        *too_long = *too_long || *size > LOG_LINE_MAX;
-        if (end != NULL || (reader->ended && (held > 0 || *too_long))) {
+        too_long = too_long || *size > LOG_LINE_MAX;
+        if (end != NULL || (reader->ended && (held > 0 || too_long))) {
             reader->start += *size + (end != NULL);
-            while (*size > 0 && (*too_long || strchr("\r \t\x1a", line[*size - 1]) != NULL))
+            while (*size > 0 && strchr("\r \t\x1a", line[*size - 1]) != NULL)
                 --*size;
             line[*size] = '\0';
+            *size = too_long ? SIZE_MAX : *size;
             return line;
         }
         if (reader->ended)
             break;
-        if (*too_long)
+        if (too_long)
             reader->start = reader->end;
     }
     return NULL;

@@ -1,18 +1,15 @@
 /* The lines of a log file, plain or gzipped. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 enum { LOG_LINE_MAX = 128 * 1024 };
 
-struct log_reader;
-
 /* "-" is standard input. NULL sets errno. */
 struct log_reader *log_reader_open(const char *path);
-/* The next line, valid until the next call; one that is too long comes empty, with `*too_long`. */
-char *log_reader_line(struct log_reader *reader, size_t *size, bool *too_long);
+/* The next line, valid until the next call. If `*size` is over LOG_LINE_MAX, its text is lost. */
+char *log_reader_line(struct log_reader *reader, size_t *size);
 /* Why the lines ended before the file did, or NULL. */
 const char *log_reader_problem(const struct log_reader *reader);
 /* How much of the file has been read, in its bytes on disk. */

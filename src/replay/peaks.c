@@ -13,7 +13,7 @@ static bool is_sampled(const struct peaks *peaks, uint64_t client)
     return peaks->halvings == 0 || client >> (64 - peaks->halvings) == 0;
 }
 
-static void place(struct peaks *peaks, struct peak peak)
+static void insert(struct peaks *peaks, struct peak peak)
 {
     if (!is_sampled(peaks, peak.client))
         return;
@@ -36,7 +36,7 @@ static void make_room(struct peaks *peaks)
     peaks->count = 0;
     for (size_t i = 0; i < old_room; i++) {
         if (old[i].use != 0)
-            place(peaks, old[i]);
+            insert(peaks, old[i]);
     }
     free(old);
 }
@@ -48,7 +48,7 @@ void peaks_note(struct peaks *peaks, uint64_t client, int64_t use)
     peaks->highest = max64(peaks->highest, use);
     if (4 * peaks->count >= 3 * peaks->room)
         make_room(peaks);
-    place(peaks, (struct peak){client, use});
+    insert(peaks, (struct peak){client, use});
 }
 
 static int compare_highest_first(const void *first, const void *second)

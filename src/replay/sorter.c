@@ -1,62 +1,63 @@
-/* A merge sort: full buffers are sorted and written out as runs, and a heap merges them. */
+/*
+ * A merge sort, since SQLite's ORDER BY makes a whole replay 40% slower. Whenever the buffer is
+ * full, it is sorted and written out as a run. What is left in it at the end is one more run, and
+ * a heap merges them.
+ */
 #include "replay/sorter.h"
 
+#include <assert.h>
 #include <errno.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "replay/log_reader.h"
 #include "util/file.h"
 #include "util/number.h"
-#include "util/text.h"
 
-struct held_line {
-    struct line_place place;
-    size_t offset;
-};
+/* The time of a run's line before the first is read, and after the last. */
+#define UNREAD INT64_MIN
+#define ENDED  INT64_MAX
 
 struct run {
-    FILE *file;
-    struct line_place place;
+    struct dated_line line;
+    FILE *file; /* NULL for the buffer */
     char *text;
-    size_t room;
+    size_t text_room;
 };
 
 struct sorter {
+    /* The buffer: lines fill it from the start, and their texts from the end. */
+    struct dated_line *lines;
     size_t memory;
-    int error;
-    bool merging;
-    char *texts;
+    size_t count;
     size_t texts_size;
-    struct held_line *lines;
-    size_t line_count;
-    size_t line_room;
-    size_t next_line;
-    struct run *runs; /* while merging, a heap */
+    size_t taken;
+    struct run *runs; /* a heap, with the earliest line first */
     size_t run_count;
+    bool is_merging;
+    int error;
 };
 
 struct sorter *sorter_new(size_t memory)
 {
     struct sorter *sorter = alloc_zeroed(1, sizeof *sorter);
-    sorter->memory = memory;
+    *sorter = (struct sorter){.lines = alloc_resize(NULL, memory, 1), .memory = memory};
     return sorter;
 }
 
-static int compare_places(const void *first, const void *second)
+static int compare_lines(const void *first, const void *second)
 {
-    const struct line_place *a = first;
-    const struct line_place *b = second;
+    const struct dated_line *a = first;
+    const struct dated_line *b = second;
     if (a->time != b->time)
         return compare64(a->time, b->time);
-    return a->file != b->file ? compare64(a->file, b->file) : compare64(a->line, b->line);
+    return a->file != b->file ? compare64(a->file, b->file) : compare64(a->number, b->number);
 }
 
-static void sort_held(struct sorter *sorter)
+static void start_run(struct sorter *sorter, FILE *file)
 {
-    if (sorter->line_count > 0)
-        qsort(sorter->lines, sorter->line_count, sizeof *sorter->lines, compare_places);
+    qsort(sorter->lines, sorter->count, sizeof *sorter->lines, compare_lines);
+    sorter->runs = alloc_resize(sorter->runs, sorter->run_count + 1, sizeof *sorter->runs);
+    sorter->runs[sorter->run_count++] = (struct run){.line.time = UNREAD, .file = file};
 }
 
 static bool spill(struct sorter *sorter)
@@ -64,57 +65,52 @@ static bool spill(struct sorter *sorter)
     FILE *file = file_scratch();
     if (file == NULL)
         return false;
-    sorter->runs = alloc_resize(sorter->runs, sorter->run_count + 1, sizeof *sorter->runs);
-    sorter->runs[sorter->run_count++] = (struct run){.file = file};
-    sort_held(sorter);
-    for (size_t i = 0; i < sorter->line_count; i++) {
-        const struct held_line *line = &sorter->lines[i];
-        fwrite(&line->place, sizeof line->place, 1, file);
-        fwrite(sorter->texts + line->offset, 1, line->place.size + 1, file);
+    start_run(sorter, file);
+    for (const struct dated_line *line = sorter->lines; line < sorter->lines + sorter->count;
+         line++) {
+        fwrite(line, sizeof *line, 1, file);
+        fwrite(line->text, strlen(line->text) + 1, 1, file);
     }
-    sorter->line_count = sorter->texts_size = 0;
+    sorter->count = sorter->texts_size = 0;
     return !ferror(file) && fseek(file, 0, SEEK_SET) == 0;
 }
 
-bool sorter_add(struct sorter *sorter, const struct line_place *place, const char *text)
+bool sorter_add(struct sorter *sorter, const struct dated_line *line)
 {
-    if (sorter->texts_size + sorter->line_count * sizeof *sorter->lines >= sorter->memory &&
+    const size_t size = strlen(line->text) + 1;
+    assert(!sorter->is_merging && sizeof *line + size <= sorter->memory);
+    if ((sorter->count + 1) * sizeof *line + sorter->texts_size + size > sorter->memory &&
         !spill(sorter))
         return false;
-    if (sorter->texts == NULL)
-        sorter->texts = alloc_resize(NULL, sorter->memory + LOG_LINE_MAX + 1, 1);
-    if (sorter->line_count == sorter->line_room) {
-        sorter->line_room = 2 * sorter->line_room + 64;
-        sorter->lines = alloc_resize(sorter->lines, sorter->line_room, sizeof *sorter->lines);
-    }
-    sorter->lines[sorter->line_count++] = (struct held_line){*place, sorter->texts_size};
-    *(char *)mempcpy(sorter->texts + sorter->texts_size, text, place->size) = '\0';
-    sorter->texts_size += place->size + 1;
+    sorter->texts_size += size;
+    struct dated_line *copy = &sorter->lines[sorter->count++];
+    *copy = *line;
+    copy->text =
+        memcpy((char *)sorter->lines + sorter->memory - sorter->texts_size, line->text, size);
     return true;
 }
 
-static bool read_line(struct sorter *sorter, struct run *run)
+static bool advance(struct sorter *sorter, struct run *run)
 {
-    if (fread(&run->place, sizeof run->place, 1, run->file) == 1) {
-        if (run->place.size >= run->room) {
-            run->room = run->place.size + 1;
-            run->text = alloc_resize(run->text, run->room, 1);
-        }
-        if (fread(run->text, run->place.size + 1, 1, run->file) == 1)
-            return true;
+    if (run->file == NULL) {
+        if (sorter->taken == sorter->count)
+            return false;
+        run->line = sorter->lines[sorter->taken++];
+        return true;
     }
-    if (ferror(run->file))
+    const bool has_line = fread(&run->line, sizeof run->line, 1, run->file) == 1 &&
+                          getdelim(&run->text, &run->text_room, '\0', run->file) > 0;
+    run->line.text = run->text;
+    if (!has_line && !feof(run->file))
         sorter->error = errno;
-    return false;
+    return has_line;
 }
 
-static void sink(struct sorter *sorter, size_t i)
+static void sink_first(struct run *runs, size_t count)
 {
-    struct run *runs = sorter->runs;
-    for (size_t child; (child = 2 * i + 1) < sorter->run_count; i = child) {
-        child += child + 1 < sorter->run_count &&
-                 compare_places(&runs[child + 1].place, &runs[child].place) < 0;
-        if (compare_places(&runs[i].place, &runs[child].place) <= 0)
+    for (size_t i = 0, child; (child = 2 * i + 1) < count; i = child) {
+        child += child + 1 < count && compare_lines(&runs[child + 1].line, &runs[child].line) < 0;
+        if (compare_lines(&runs[i].line, &runs[child].line) <= 0)
             return;
         const struct run moved = runs[i];
         runs[i] = runs[child];
@@ -122,54 +118,18 @@ static void sink(struct sorter *sorter, size_t i)
     }
 }
 
-static void close_run(struct sorter *sorter, size_t i)
+const struct dated_line *sorter_next(struct sorter *sorter)
 {
-    fclose(sorter->runs[i].file);
-    free(sorter->runs[i].text);
-    memmove(&sorter->runs[i], &sorter->runs[--sorter->run_count], sizeof *sorter->runs);
-}
-
-static void start_merging(struct sorter *sorter)
-{
-    sorter->merging = true;
-    if (sorter->run_count == 0) {
-        sort_held(sorter);
-        return;
-    }
-    if (!spill(sorter))
-        sorter->error = errno;
-    free(sorter->texts); /* the replay needs the memory now */
-    free(sorter->lines);
-    sorter->texts = NULL;
-    sorter->lines = NULL;
-    for (size_t i = sorter->run_count; i-- > 0;) {
-        if (!read_line(sorter, &sorter->runs[i]))
-            close_run(sorter, i);
-    }
-    for (size_t i = sorter->run_count / 2; i-- > 0;)
-        sink(sorter, i);
-}
-
-char *sorter_next(struct sorter *sorter, struct line_place *place)
-{
-    if (!sorter->merging) {
-        start_merging(sorter);
-    } else if (sorter->run_count > 0) {
-        if (!read_line(sorter, &sorter->runs[0]))
-            close_run(sorter, 0);
-        sink(sorter, 0);
-    }
-    if (sorter->error != 0)
-        return NULL;
-    if (sorter->run_count > 0) {
-        *place = sorter->runs[0].place;
-        return sorter->runs[0].text;
-    }
-    if (sorter->lines == NULL || sorter->next_line >= sorter->line_count)
-        return NULL;
-    const struct held_line *line = &sorter->lines[sorter->next_line++];
-    *place = line->place;
-    return sorter->texts + line->offset;
+    if (!sorter->is_merging)
+        start_run(sorter, NULL);
+    sorter->is_merging = true;
+    struct run *first = &sorter->runs[0];
+    do {
+        if (!advance(sorter, first))
+            first->line.time = ENDED;
+        sink_first(sorter->runs, sorter->run_count);
+    } while (first->line.time == UNREAD);
+    return first->line.time != ENDED && sorter->error == 0 ? &first->line : NULL;
 }
 
 int sorter_error(const struct sorter *sorter)
@@ -179,10 +139,12 @@ int sorter_error(const struct sorter *sorter)
 
 void sorter_free(struct sorter *sorter)
 {
-    while (sorter->run_count > 0)
-        close_run(sorter, sorter->run_count - 1);
+    for (size_t i = 0; i < sorter->run_count; i++) {
+        if (sorter->runs[i].file != NULL)
+            fclose(sorter->runs[i].file);
+        free(sorter->runs[i].text);
+    }
     free(sorter->runs);
-    free(sorter->texts);
     free(sorter->lines);
     free(sorter);
 }

@@ -70,9 +70,9 @@ TEST(an_unreadable_line_says_what_it_lacks)
         assert_contains(access_parse(arena_string(&scratch, cases[i][0]), &access), cases[i][1]);
 }
 
-static const char *text_at(const struct line_place *place)
+static char *text_of(const struct dated_line *line)
 {
-    return repeated(place->file == 0 ? "a" : "b", (size_t)place->line % 50);
+    return arena_string(&scratch, repeated(line->file == 0 ? "a" : "b", (size_t)line->number % 50));
 }
 
 static void check_sorting(size_t memory, int count)
@@ -80,17 +80,16 @@ static void check_sorting(size_t memory, int count)
     random_seed(1);
     struct sorter *sorter = sorter_new(memory);
     for (int i = 0; i < count; i++) {
-        struct line_place place = {random_between(0, 40), i / 2, (uint32_t)i % 2};
-        place.size = (uint32_t)strlen(text_at(&place));
-        assert_true(sorter_add(sorter, &place, text_at(&place)));
+        struct dated_line line = {random_between(0, 40), i / 2, i % 2};
+        line.text = text_of(&line);
+        assert_true(sorter_add(sorter, &line));
     }
     int64_t last = -1;
     int seen = 0;
-    struct line_place place;
-    for (const char *text; (text = sorter_next(sorter, &place)) != NULL; seen++) {
-        const int64_t order = (place.time * 2 + place.file) * count + place.line;
+    for (const struct dated_line *line; (line = sorter_next(sorter)) != NULL; seen++) {
+        const int64_t order = (line->time * 2 + line->file) * count + line->number;
         assert_true(order > last);
-        assert_string_equal(text, text_at(&place));
+        assert_string_equal(line->text, text_of(line));
         last = order;
     }
     assert_int_equal(seen, count);
@@ -103,7 +102,7 @@ TEST(lines_are_sorted_in_any_memory)
     check_sorting(1000000, 0);
     check_sorting(1000000, 3000);
     check_sorting(2000, 3000);
-    check_sorting(1, 40);
+    check_sorting(sizeof(struct dated_line) + 50, 100);
 }
 
 TEST(percentiles_are_of_each_clients_highest_use)
