@@ -1,5 +1,5 @@
-#include "fetch/advice.h"
-
+/* What an answer's headers say about waiting. */
+#include <assert.h>
 #include <ctype.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,21 +11,21 @@
 /* A Reset below this, a day in 2001, is a delay. From a thousand times this it is milliseconds. */
 #define EPOCH_SECONDS_MIN INT64_C(1000000000)
 
-struct reader {
+struct answer_head {
     CURL *curl;
     struct arena arena;
-    struct outcome *outcome;
+    struct attempt *attempt;
     int64_t date; /* or UNSTATED */
     bool trusts_clocks;
 };
 
 /* A copy, or NULL. */
-static char *header(struct reader *reader, const char *name, size_t index)
+static char *header(struct answer_head *head, const char *name, size_t index)
 {
     struct curl_header *found = NULL;
-    if (curl_easy_header(reader->curl, name, index, CURLH_HEADER, -1, &found) != CURLHE_OK)
+    if (curl_easy_header(head->curl, name, index, CURLH_HEADER, -1, &found) != CURLHE_OK)
         return NULL;
-    return arena_string(&reader->arena, found->value);
+    return arena_string(&head->arena, found->value);
 }
 
 /* A fraction, which some servers send, is rounded up. */
@@ -55,37 +55,36 @@ static int64_t read_date(const char *text)
 }
 
 /* Date is rounded down, so a wait that is measured from it is never too short. */
-static int64_t time_until(const struct reader *reader, int64_t wall, bool by_our_clock)
+static int64_t time_until(const struct answer_head *head, int64_t wall, bool by_our_clock)
 {
-    const bool by_date = !by_our_clock && reader->date != UNSTATED;
-    const int64_t now = by_date ? reader->date : reader->outcome->answered.wall - CLOCK_SLACK;
+    const bool by_date = !by_our_clock && head->date != UNSTATED;
+    const int64_t now = by_date ? head->date : head->attempt->answered.wall - CLOCK_SLACK;
     return min64(max64(wall - now, 0), DURATION_MAX);
 }
 
 /* Date is rounded down, and lighttpd also looks at its clock only once a second. */
-static int64_t most_date_lag(struct reader *reader)
+static int64_t most_date_lag(struct answer_head *head)
 {
-    const char *server = header(reader, "Server", 0);
+    const char *server = header(head, "Server", 0);
     return server != NULL && string_after(server, "lighttpd") != NULL ? 2 * SECOND : SECOND;
 }
 
-static void compare_clocks(struct reader *reader)
+static void compare_clocks(struct answer_head *head)
 {
-    struct outcome *outcome = reader->outcome;
-    reader->date = read_date(header(reader, "Date", 0));
-    outcome->clocks_differ =
-        reader->date != UNSTATED &&
-        (reader->date > outcome->answered.wall + CLOCK_SLACK ||
-         reader->date + most_date_lag(reader) < outcome->sent.wall - CLOCK_SLACK);
+    struct attempt *attempt = head->attempt;
+    head->date = read_date(header(head, "Date", 0));
+    attempt->clocks_differ = head->date != UNSTATED &&
+                             (head->date > attempt->answered.wall + CLOCK_SLACK ||
+                              head->date + most_date_lag(head) < attempt->sent.wall - CLOCK_SLACK);
 }
 
-static int64_t read_retry_after(struct reader *reader)
+static int64_t read_retry_after(struct answer_head *head)
 {
-    const char *text = header(reader, "Retry-After", 0);
+    const char *text = header(head, "Retry-After", 0);
     if (read_number(text) != UNSTATED)
         return from_seconds(read_number(text));
     const int64_t date = read_date(text);
-    return date != UNSTATED ? time_until(reader, date, false) : UNSTATED;
+    return date != UNSTATED ? time_until(head, date, false) : UNSTATED;
 }
 
 /* Like strsep, but it trims, and passes over quoted strings. */
@@ -107,20 +106,21 @@ static char *cut(char **rest, char separator)
 }
 
 /* One of a list such as "api";a=995;w=42. Every parameter that matters is a single letter. */
-struct member {
+struct list_member {
     uint64_t id;
     int64_t by_letter['z' - 'a' + 1];
 };
 
-static int64_t parameter(const struct member *member, char letter)
+static int64_t parameter(const struct list_member *member, char letter)
 {
+    assert(letter >= 'a' && letter <= 'z');
     return member->by_letter[letter - 'a'];
 }
 
-static struct member read_member(char *text)
+static struct list_member read_member(char *text)
 {
     const char *name = cut(&text, ';');
-    struct member member = {.id = hash_bytes(0, name, strlen(name))};
+    struct list_member member = {.id = hash_bytes(0, name, strlen(name))};
     for (size_t i = 0; i < COUNT_OF(member.by_letter); i++)
         member.by_letter[i] = UNSTATED;
     for (const char *pair; (pair = cut(&text, ';')) != NULL;) {
@@ -130,19 +130,20 @@ static struct member read_member(char *text)
     return member;
 }
 
-static size_t read_list(struct reader *reader, const char *name, struct member members[QUOTAS_MAX])
+static size_t read_list(struct answer_head *head, const char *name,
+                        struct list_member members[QUOTAS_MAX])
 {
     size_t count = 0;
     for (size_t line = 0; line < QUOTAS_MAX; line++) {
-        for (char *rest = header(reader, name, line); rest != NULL && count < QUOTAS_MAX;)
+        for (char *rest = header(head, name, line); rest != NULL && count < QUOTAS_MAX;)
             members[count++] = read_member(cut(&rest, ','));
     }
     return count;
 }
 
 /* Earlier drafts have `r` and `t` for `a` and `w`. To send both pairs is fcgilimit's mark. */
-static void add_quota(struct outcome *outcome, const struct member *standing,
-                      const struct member *policy)
+static void add_quota(struct attempt *attempt, const struct list_member *standing,
+                      const struct list_member *policy)
 {
     const bool is_current = parameter(standing, 'a') != UNSTATED;
     const int64_t window = policy != NULL ? from_seconds(parameter(policy, 'w')) : UNSTATED;
@@ -150,7 +151,7 @@ static void add_quota(struct outcome *outcome, const struct member *standing,
     const struct quota quota = {
         .id = standing->id,
         .available = parameter(standing, is_current ? 'a' : 'r'),
-        .rises = outcome->answered.now + (wait != UNSTATED ? wait : max64(window, SECOND)),
+        .rises = attempt->answered.now + (wait != UNSTATED ? wait : max64(window, SECOND)),
         .cost = parameter(standing, 'c'),
         .amount = policy != NULL ? parameter(policy, 'q') : UNSTATED,
         .window = window,
@@ -158,47 +159,48 @@ static void add_quota(struct outcome *outcome, const struct member *standing,
         .is_fcgilimit = is_current && parameter(standing, 'r') != UNSTATED &&
                         parameter(standing, 'c') != UNSTATED,
     };
+    assert(attempt->quota_count < QUOTAS_MAX);
     if (quota.available != UNSTATED)
-        outcome->quotas[outcome->quota_count++] = quota;
+        attempt->quotas[attempt->quota_count++] = quota;
 }
 
-static void read_ietf(struct reader *reader)
+static void read_ietf(struct answer_head *head)
 {
-    struct member standings[QUOTAS_MAX];
-    struct member policies[QUOTAS_MAX];
-    const size_t standing_count = read_list(reader, "RateLimit", standings);
-    const size_t policy_count = read_list(reader, "RateLimit-Policy", policies);
+    struct list_member standings[QUOTAS_MAX];
+    struct list_member policies[QUOTAS_MAX];
+    const size_t standing_count = read_list(head, "RateLimit", standings);
+    const size_t policy_count = read_list(head, "RateLimit-Policy", policies);
     for (size_t i = 0; i < standing_count; i++) {
         size_t match = 0;
         while (match < policy_count && policies[match].id != standings[i].id)
             match++;
-        add_quota(reader->outcome, &standings[i], match < policy_count ? &policies[match] : NULL);
+        add_quota(head->attempt, &standings[i], match < policy_count ? &policies[match] : NULL);
     }
 }
 
-static int64_t legacy_number(struct reader *reader, const char *field)
+static int64_t legacy_number(struct answer_head *head, const char *field)
 {
-    const char *name = arena_printf(&reader->arena, "X-RateLimit-%s", field);
-    const char *text = header(reader, name, 0);
-    return read_number(text != NULL ? text : header(reader, string_after(name, "X-"), 0));
+    const char *name = arena_printf(&head->arena, "X-RateLimit-%s", field);
+    const char *text = header(head, name, 0);
+    return read_number(text != NULL ? text : header(head, string_after(name, "X-"), 0));
 }
 
-static int64_t time_to_reset(const struct reader *reader, int64_t reset)
+static int64_t time_to_reset(const struct answer_head *head, int64_t reset)
 {
     if (reset < EPOCH_SECONDS_MIN)
         return reset != UNSTATED ? from_seconds(reset) : SECOND;
     const int64_t wall = reset < EPOCH_SECONDS_MIN * SECOND ? reset * SECOND : reset;
-    return time_until(reader, wall, reader->trusts_clocks);
+    return time_until(head, wall, head->trusts_clocks);
 }
 
 /*
  * fcgilimit's legacy headers repeat the limit that is nearest to exhaustion, and add two things:
  * a token bucket's burst, and a time that is exact where a fixed window ends.
  */
-static void refine(struct outcome *outcome, const struct quota *legacy)
+static void refine(struct attempt *attempt, const struct quota *legacy)
 {
-    for (size_t i = 0; i < outcome->quota_count; i++) {
-        struct quota *quota = &outcome->quotas[i];
+    for (size_t i = 0; i < attempt->quota_count; i++) {
+        struct quota *quota = &attempt->quotas[i];
         if (!quota->is_fcgilimit || quota->available != legacy->available)
             continue;
         quota->capacity = legacy->capacity;
@@ -207,31 +209,31 @@ static void refine(struct outcome *outcome, const struct quota *legacy)
     }
 }
 
-static void read_legacy(struct reader *reader)
+static void read_legacy(struct answer_head *head)
 {
-    struct outcome *outcome = reader->outcome;
-    const int64_t reset = legacy_number(reader, "Reset");
+    struct attempt *attempt = head->attempt;
+    const int64_t reset = legacy_number(head, "Reset");
     const struct quota legacy = {
-        .available = legacy_number(reader, "Remaining"),
-        .rises = outcome->answered.now + time_to_reset(reader, reset),
+        .available = legacy_number(head, "Remaining"),
+        .rises = attempt->answered.now + time_to_reset(head, reset),
         .cost = UNSTATED,
         .amount = UNSTATED,
         .window = UNSTATED,
-        .capacity = legacy_number(reader, "Limit"),
+        .capacity = legacy_number(head, "Limit"),
     };
-    if (outcome->quota_count > 0 && reset != UNSTATED)
-        refine(outcome, &legacy);
-    else if (outcome->quota_count == 0 && legacy.available != UNSTATED)
-        outcome->quotas[outcome->quota_count++] = legacy;
+    if (attempt->quota_count > 0 && reset != UNSTATED)
+        refine(attempt, &legacy);
+    else if (attempt->quota_count == 0 && legacy.available != UNSTATED)
+        attempt->quotas[attempt->quota_count++] = legacy;
 }
 
-void advice_read(CURL *curl, bool doubts_clocks, struct outcome *outcome)
+void attempt_read_advice(struct attempt *attempt, CURL *curl, bool doubts_clocks)
 {
-    struct reader reader = {.curl = curl, .outcome = outcome};
-    compare_clocks(&reader);
-    reader.trusts_clocks = !doubts_clocks && !outcome->clocks_differ;
-    outcome->retry_after = read_retry_after(&reader);
-    read_ietf(&reader);
-    read_legacy(&reader);
-    arena_free(&reader.arena);
+    struct answer_head head = {.curl = curl, .attempt = attempt};
+    compare_clocks(&head);
+    head.trusts_clocks = !doubts_clocks && !attempt->clocks_differ;
+    attempt->retry_after = read_retry_after(&head);
+    read_ietf(&head);
+    read_legacy(&head);
+    arena_free(&head.arena);
 }

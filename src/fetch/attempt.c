@@ -25,7 +25,7 @@ static size_t on_header(char *bytes, size_t one, size_t size, void *context)
 {
     (void)bytes;
     struct receiver *receiver = context;
-    receiver->attempt->outcome.answered = this_moment();
+    receiver->attempt->answered = this_moment();
     receiver->head_size += one * size;
     return receiver->head_size <= HEAD_MAX ? size : 0;
 }
@@ -105,17 +105,16 @@ static bool is_transient(CURLcode code)
 static void conclude(const struct receiver *receiver, CURL *curl, CURLcode code)
 {
     struct attempt *attempt = receiver->attempt;
-    struct outcome *outcome = &attempt->outcome;
     long status = 0;
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &attempt->location);
-    outcome->status = (int)status;
-    outcome->is_whole = code == CURLE_OK;
-    outcome->is_transient = is_transient(code);
+    attempt->status = (int)status;
+    attempt->is_whole = code == CURLE_OK;
+    attempt->is_transient = is_transient(code);
     if (receiver->head_size == 0)
-        outcome->answered = this_moment();
-    if (outcome->is_whole)
-        snprintf(attempt->summary, sizeof attempt->summary, "status %d", outcome->status);
+        attempt->answered = this_moment();
+    if (attempt->is_whole)
+        snprintf(attempt->summary, sizeof attempt->summary, "status %d", attempt->status);
     else if (receiver->head_size > HEAD_MAX)
         snprintf(attempt->summary, sizeof attempt->summary, "the headers are too long");
     else if (attempt->summary[0] == '\0')
@@ -125,7 +124,7 @@ static void conclude(const struct receiver *receiver, CURL *curl, CURLcode code)
 void attempt_run(struct attempt *attempt, CURL *curl, const struct hop *hop, int64_t timeout,
                  FILE *spool)
 {
-    *attempt = (struct attempt){.outcome.sent = this_moment()};
+    *attempt = (struct attempt){.sent = this_moment()};
     if (!spool_clear(spool)) {
         attempt->spool_error = errno;
         return;

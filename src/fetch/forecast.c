@@ -11,6 +11,8 @@
  */
 #include "fetch/forecast.h"
 
+#include <assert.h>
+
 #include "fetch/ledger.h"
 #include "util/number.h"
 
@@ -70,13 +72,14 @@ static void settle_charges(struct forecast *forecast, int64_t until)
             ledger_charge(&forecast->candidates[i].late, charge->at, charge->cost);
         forecast->pending_cost -= charge->cost;
     }
+    assert(forecast->pending_cost == 0);
 }
 
-void forecast_learn(struct forecast *forecast, const struct outcome *outcome,
+void forecast_learn(struct forecast *forecast, const struct attempt *attempt,
                     const struct quota *quota)
 {
-    const struct moment earliest = shifted(outcome->sent, -CLOCK_SLACK);
-    const struct moment latest = shifted(outcome->answered, CLOCK_SLACK);
+    const struct moment earliest = shifted(attempt->sent, -CLOCK_SLACK);
+    const struct moment latest = shifted(attempt->answered, CLOCK_SLACK);
     const int64_t found = quota->available + quota->cost;
     settle_charges(forecast, earliest.now);
     for (size_t i = forecast->count; i-- > 0;) {
@@ -93,10 +96,10 @@ void forecast_learn(struct forecast *forecast, const struct outcome *outcome,
     forecast->pending_cost += quota->cost;
 }
 
-int64_t forecast_ready(struct forecast *forecast, const struct outcome *outcome, int64_t cost,
+int64_t forecast_ready(struct forecast *forecast, const struct attempt *attempt, int64_t cost,
                        int64_t promised)
 {
-    const struct moment latest = shifted(outcome->answered, CLOCK_SLACK);
+    const struct moment latest = shifted(attempt->answered, CLOCK_SLACK);
     settle_charges(forecast, latest.now);
     int64_t wait = UNSTATED;
     for (size_t i = 0; i < forecast->count; i++)

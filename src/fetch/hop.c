@@ -3,7 +3,6 @@
 #include <curl/curl.h>
 #include <string.h>
 
-#include "fetch/retry.h"
 #include "util/text.h"
 
 static const char *url_part(CURLU *url, struct arena *arena, CURLUPart part, unsigned flags)
@@ -86,10 +85,15 @@ const char *hop_follow(struct hop *hop, struct arena *arena, int status, const c
 
 bool hop_is_repeatable(const struct hop *hop)
 {
+    static const char *const idempotent[] = {"GET", "HEAD", "PUT", "DELETE", "OPTIONS", "TRACE"};
     for (size_t i = 0; i < hop->headers.count; i++) {
         const char *key = string_after(hop->headers.items[i], "Idempotency-Key:");
         if (key != NULL && key[strspn(key, " \t")] != '\0')
             return true;
     }
-    return method_is_idempotent(hop->method);
+    for (size_t i = 0; i < COUNT_OF(idempotent); i++) {
+        if (strcmp(hop->method, idempotent[i]) == 0)
+            return true;
+    }
+    return false;
 }

@@ -1,42 +1,42 @@
 #include "fetch/ledger.h"
 
 /* A sliding log's pages, by number. */
-struct shelf {
+struct ledger_log {
     struct arena *arena;
     struct record *items;
     size_t count;
 };
 
-static struct shelf *shelf_of(const struct pages *pages)
+static struct ledger_log *log_of(const struct pages *pages)
 {
-    return ((const struct ledger *)pages)->shelf;
+    return ((const struct ledger *)pages)->log;
 }
 
 static bool get_page(const struct pages *pages, int64_t number, struct record *page)
 {
-    const struct shelf *shelf = shelf_of(pages);
-    if ((size_t)number >= shelf->count)
+    const struct ledger_log *log = log_of(pages);
+    if ((size_t)number >= log->count)
         return false;
-    *page = shelf->items[number];
+    *page = log->items[number];
     return true;
 }
 
 static void put_page(const struct pages *pages, int64_t number, const struct record *page)
 {
-    struct shelf *shelf = shelf_of(pages);
-    while (shelf->count <= (size_t)number)
-        (void)ARENA_APPEND(shelf->arena, shelf);
-    shelf->items[number] = *page;
+    struct ledger_log *log = log_of(pages);
+    while (log->count <= (size_t)number)
+        (void)ARENA_APPEND(log->arena, log);
+    log->items[number] = *page;
 }
 
 void ledger_start(struct ledger *ledger, struct arena *arena, struct rate rate)
 {
     *ledger = (struct ledger){
         .pages = {get_page, put_page},
-        .shelf = arena_alloc(arena, sizeof *ledger->shelf),
+        .log = arena_alloc(arena, sizeof *ledger->log),
         .rate = rate,
     };
-    ledger->shelf->arena = arena;
+    ledger->log->arena = arena;
 }
 
 static struct meter meter_at(const struct ledger *ledger, struct moment at)

@@ -6,7 +6,7 @@
 
 struct ledger {
     struct pages pages; /* first, so that its functions can find the rest */
-    struct shelf *shelf;
+    struct ledger_log *log;
     struct rate rate;
     struct record record;
 };

@@ -32,7 +32,9 @@ static const struct option long_options[] = {
 
 static const struct options defaults = {
     .rate = {.amount = RATE_UNLIMITED, .window = SECOND},
-    .retry = {.retries = 5, .backoff = SECOND, .max_backoff = 30 * SECOND},
+    .retries = 5,
+    .backoff = SECOND,
+    .max_backoff = 30 * SECOND,
     .timeout = 5 * MINUTE,
     .max_wait = 15 * MINUTE,
 };
@@ -105,13 +107,13 @@ static const char *take_setting(struct options *options, int option, const char 
     case RATE:
         return take_rate(options, value);
     case RETRIES:
-        return value_amount(value, &options->retry.retries, &is_size);
+        return value_amount(value, &options->retries, &is_size);
     case TIMEOUT:
         return value_duration(value, &options->timeout);
     case BACKOFF:
-        return value_duration(value, &options->retry.backoff);
+        return value_duration(value, &options->backoff);
     case MAX_BACKOFF:
-        return value_duration(value, &options->retry.max_backoff);
+        return value_duration(value, &options->max_backoff);
     default:
         return value_duration(value, &options->max_wait);
     }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fetch/hop.h"
-#include "fetch/retry.h"
+#include "rate/rate.h"
 
 struct options {
     struct arena arena;
@@ -13,7 +13,9 @@ struct options {
     } requests;
     struct strings outputs; /* NULL is standard output */
     struct rate rate;
-    struct retry_policy retry;
+    int64_t retries;
+    int64_t backoff;
+    int64_t max_backoff;
     int64_t timeout;
     int64_t max_wait;
     bool verbose;

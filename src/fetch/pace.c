@@ -39,9 +39,9 @@ static void note_cost(struct known_quota *known, const struct quota *quota)
 {
     const int64_t fall = known->available - quota->available;
     if (quota->cost != UNSTATED)
-        known->dearest = max64(known->dearest, quota->cost);
+        known->highest_cost = max64(known->highest_cost, quota->cost);
     else
-        known->dearest = fall > 0 ? fall : max64(known->dearest, 1);
+        known->highest_cost = fall > 0 ? fall : max64(known->highest_cost, 1);
     known->available = quota->available;
 }
 
@@ -53,37 +53,38 @@ static int64_t time_for_more(const struct quota *quota, int64_t units)
     return min64(multiply_divide(units, quota->window, quota->amount).whole, quota->window);
 }
 
-static int64_t time_of_room(struct pace *pace, const struct outcome *outcome,
+static int64_t time_of_room(struct pace *pace, const struct attempt *attempt,
                             const struct quota *quota)
 {
     struct known_quota *known = recall(pace, quota);
     note_cost(known, quota);
     const bool forecasts = known->forecast != NULL && quota->is_fcgilimit && !pace->in_doubt;
     if (forecasts)
-        forecast_learn(known->forecast, outcome, quota);
-    const int64_t lacking = known->dearest - quota->available;
+        forecast_learn(known->forecast, attempt, quota);
+    const int64_t lacking = known->highest_cost - quota->available;
     if (lacking <= 0)
         return 0;
     const int64_t promised = lacking == 1 ? quota->rises : NUMBER_HUGE;
     const int64_t ready =
-        forecasts ? forecast_ready(known->forecast, outcome, known->dearest, promised) : UNSTATED;
+        forecasts ? forecast_ready(known->forecast, attempt, known->highest_cost, promised)
+                  : UNSTATED;
     if (ready == UNSTATED)
         return quota->rises + time_for_more(quota, lacking - 1);
     /* Rounding up hides less than a second, so a forecast earlier than that is wrong. */
     return max64(ready, quota->rises - SECOND);
 }
 
-void pace_learn(struct pace *pace, const struct outcome *outcome)
+void pace_learn(struct pace *pace, const struct attempt *attempt)
 {
     if (pace->has_rate)
-        pace->allowed = max64(count_request(&pace->spacing, outcome->sent),
-                              count_request(&pace->total, outcome->answered));
-    if (outcome->status == 0 || outcome->clocks_differ || outcome_is_refusal(outcome))
+        pace->allowed = max64(count_request(&pace->spacing, attempt->sent),
+                              count_request(&pace->total, attempt->answered));
+    if (attempt->status == 0 || attempt->clocks_differ || attempt_is_refusal(attempt))
         pace->in_doubt = true;
     pace->asked = 0;
-    for (size_t i = 0; i < outcome->quota_count; i++)
-        pace->asked = max64(pace->asked, time_of_room(pace, outcome, &outcome->quotas[i]));
+    for (size_t i = 0; i < attempt->quota_count; i++)
+        pace->asked = max64(pace->asked, time_of_room(pace, attempt, &attempt->quotas[i]));
     /* It outranks the other headers. On a success it means something else: when to poll. */
-    if (outcome->retry_after != UNSTATED && outcome->status >= 300)
-        pace->asked = outcome->answered.now + outcome->retry_after;
+    if (attempt->retry_after != UNSTATED && attempt->status >= 300)
+        pace->asked = attempt->answered.now + attempt->retry_after;
 }

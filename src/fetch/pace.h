@@ -1,8 +1,8 @@
-/* When the next request to one origin may go. No I/O and no clock: times come with the outcomes. */
+/* When the next request to one origin may go. No I/O and no clock: times come with the attempts. */
 #pragma once
 
+#include "fetch/attempt.h"
 #include "fetch/ledger.h"
-#include "fetch/outcome.h"
 
 struct pace {
     int64_t asked;   /* the server wants no request before this */
@@ -15,7 +15,7 @@ struct pace {
     struct known_quota {
         uint64_t id;
         int64_t available;
-        int64_t dearest; /* the next request's cost is unknown, so it is taken to be this */
+        int64_t highest_cost; /* the next request's cost is unknown, so it is taken to be this */
         struct forecast *forecast;
     } quotas[QUOTAS_MAX];
     size_t quota_count;
@@ -24,4 +24,4 @@ struct pace {
 /* `rate` may be unlimited. */
 void pace_start(struct pace *pace, struct arena *arena, struct rate rate);
 /* Takes in an attempt, and moves `asked` and `allowed`. */
-void pace_learn(struct pace *pace, const struct outcome *outcome);
+void pace_learn(struct pace *pace, const struct attempt *attempt);

@@ -9,22 +9,6 @@
 
 #include "util/file.h"
 
-static FILE *create_in(struct arena *arena, const char *folder, char **name)
-{
-    *name = arena_printf(arena, "%s/.fcgilimit-fetch.XXXXXX", folder);
-    const int fd = mkstemp(*name);
-    return fd >= 0 ? fdopen(fd, "w+") : NULL;
-}
-
-static FILE *spool_in(struct arena *arena, const char *folder)
-{
-    char *name = NULL;
-    FILE *spool = create_in(arena, folder, &name);
-    if (spool != NULL)
-        unlink(name);
-    return spool;
-}
-
 bool spool_clear(FILE *spool)
 {
     return fseeko(spool, 0, SEEK_SET) == 0 && ftruncate(fileno(spool), 0) == 0;
@@ -65,7 +49,7 @@ bool output_open(struct output *output, struct arena *arena, const char *path)
             output->path = arena_string(arena, target); /* so that a symlink stays one */
     }
     output->spool =
-        output->is_replaced ? spool_in(arena, path_folder(arena, output->path)) : file_scratch();
+        output->is_replaced ? file_scratch_in(path_folder(arena, output->path)) : file_scratch();
     return output->spool != NULL;
 }
 
@@ -87,11 +71,13 @@ static bool copy_and_close(FILE *from, FILE *to)
 
 static bool replace_file(const struct output *output, struct arena *arena)
 {
-    char *name = NULL;
-    FILE *file = create_in(arena, path_folder(arena, output->path), &name);
+    char *name =
+        arena_printf(arena, "%s/.fcgilimit-fetch.XXXXXX", path_folder(arena, output->path));
+    const int fd = mkstemp(name);
+    FILE *file = fd >= 0 ? fdopen(fd, "w") : NULL;
     if (file == NULL)
         return false;
-    fchmod(fileno(file), mode_for(output->path));
+    fchmod(fd, mode_for(output->path));
     if (copy_and_close(output->spool, file) && rename(name, output->path) == 0)
         return true;
     const int error = errno;

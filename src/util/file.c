@@ -1,5 +1,6 @@
 #include "util/file.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
@@ -35,17 +36,21 @@ bool file_write_all(int fd, const void *bytes, size_t size)
     return true;
 }
 
-FILE *file_scratch(void)
+FILE *file_scratch_in(const char *folder)
 {
-    const char *folder = getenv("TMPDIR");
     struct text name = {0};
-    text_printf(&name, "%s/fcgilimit-XXXXXX",
-                folder != NULL && *folder != '\0' ? folder : "/var/tmp");
+    text_printf(&name, "%s/fcgilimit-XXXXXX", folder);
     const int fd = mkostemp(name.bytes, O_CLOEXEC);
     if (fd >= 0)
         unlink(name.bytes);
     text_free(&name);
     return fd >= 0 ? fdopen(fd, "w+") : NULL;
+}
+
+FILE *file_scratch(void)
+{
+    const char *folder = getenv("TMPDIR");
+    return file_scratch_in(folder != NULL && *folder != '\0' ? folder : "/var/tmp");
 }
 
 uint64_t file_identity_of(const struct stat *status)
@@ -59,9 +64,9 @@ uint64_t file_identity(const char *path)
     return stat(path, &status) == 0 ? file_identity_of(&status) : 0;
 }
 
-/* `path` starts with a slash, so what is written never overtakes what is read. */
 void path_normalize(char *path)
 {
+    assert(*path == '/'); /* so what is written never overtakes what is read */
     size_t size = 0;
     const char *segment = path;
     while (*(segment += strspn(segment, "/")) != '\0') {

@@ -14,7 +14,9 @@
 bool file_read(const char *path, size_t limit, struct text *content);
 /* False sets errno. */
 bool file_write_all(int fd, const void *bytes, size_t size);
-/* A file with no name, in $TMPDIR or /var/tmp. NULL sets errno. */
+/* A file with no name. NULL sets errno. */
+FILE *file_scratch_in(const char *folder);
+/* The same, in $TMPDIR or /var/tmp. */
 FILE *file_scratch(void);
 /* Differs once another file has taken the name. 0 if there is none. */
 uint64_t file_identity(const char *path);
