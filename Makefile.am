@@ -23,11 +23,11 @@ fcgilimit_cgi_SOURCES = src/main_cgi.c
 TESTS =
 check_PROGRAMS =
 EXTRA_PROGRAMS =
-EXTRA_DIST = LICENSE README.md bootstrap
+EXTRA_DIST = LICENSE README.md bootstrap build-aux/includes.awk
 CLEANFILES =
 man_MANS =
 
-# From the top down: a folder includes only the headers of those after it.
+# From the top down: a folder includes only the headers of those after it. `make lint` checks it.
 include src/fetch/fetch.am
 include src/cli/cli.am
 include src/worker/worker.am
@@ -55,14 +55,15 @@ include docs/docs.am
 
 # The linters, for a git checkout. Each C file is a target of its own, so that -j helps.
 tracked = $(shell cd $(srcdir) && git ls-files $(1))
-lint:
+lint-includes:
+	cd $(srcdir) && $(AWK) -f build-aux/includes.awk Makefile.am $$(find src -name '*.[ch]' | sort)
+lint: lint-includes $(man_MANS)
 	cd $(srcdir) && clang-format --dry-run --Werror $(call tracked,'*.[ch]')
 	cd $(srcdir) && shellcheck $$(git grep -lI '^#!/bin/sh' -- ':!*.py' ':!*.md') etc/completion.bash
 	cd $(srcdir) && /usr/bin/flake8 tests
 	mandoc -Tlint -Wwarning $(man_MANS)
 	$(MAKE) $(addprefix tidy/,$(call tracked,'*.c'))
-lint: $(man_MANS)
 tidy/%:
 	@clang-tidy --quiet $(srcdir)/$* -- -std=c11 $(DEFS) $(AM_CPPFLAGS) $(CURL_CFLAGS) 2>/dev/null
 
-.PHONY: lint
+.PHONY: lint lint-includes

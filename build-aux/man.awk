@@ -3,6 +3,9 @@
 # It knows "# name(N)", lower headings, paragraphs, flat lists, fenced code, pipe tables,
 # `code`, **bold**, *italics* and links. A table's row becomes a tagged paragraph, in which
 # the cells between the first and the last are named by their column.
+#
+# Why not lowdown: it draws tables as boxes, which are too narrow for these long entries, leaves
+# the hyphens of options unescaped, and sets code in a font that terminals do not have.
 
 # Not gsub: awks disagree about backslashes in its replacement.
 function literal(text, is_code,    out, i, c) {

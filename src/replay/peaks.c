@@ -1,5 +1,6 @@
 #include "replay/peaks.h"
 
+#include <assert.h>
 #include <stdbool.h>
 #include <stdlib.h>
 
@@ -17,6 +18,7 @@ static void insert(struct peaks *peaks, struct peak peak)
 {
     if (!is_sampled(peaks, peak.client))
         return;
+    assert(peaks->count < peaks->room); /* so the search ends */
     size_t i = peak.client & (peaks->room - 1);
     while (peaks->table[i].use != 0 && peaks->table[i].client != peak.client)
         i = (i + 1) & (peaks->room - 1);
