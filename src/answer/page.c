@@ -1,6 +1,5 @@
 #include "answer/page.h"
 
-#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -9,9 +8,15 @@
 #include "config/describe.h"
 #include "config/template.h"
 #include "limiter/standing.h"
+#include "util/json.h"
 #include "util/number.h"
 
 #define PROBLEM_TYPES "https://iana.org/assignments/http-problem-types#"
+
+/* Templates, as `refusal_html` is one. The last two are added to the first where they apply. */
+EMBED_FILE(problem_html, "answer/problem.html");
+EMBED_FILE(problem_reload_html, "answer/problem_reload.html");
+EMBED_FILE(problem_docs_html, "answer/problem_docs.html");
 
 enum format { FORMAT_JSON, FORMAT_HTML, FORMAT_TEXT };
 
@@ -160,78 +165,44 @@ static struct problem problem_of(const struct decision *decision)
     return problem;
 }
 
-static void add_member(struct text *body, const char *start, const char *value)
+static bool has_policy(const struct decision *decision)
 {
-    text_put(body, start);
-    text_json(body, value);
-    text_put(body, "\"");
+    return decision != NULL && decision->refuser != NULL &&
+           decision->refuser->refusal != REFUSED_STORE;
 }
 
-static void add_number_member(struct text *body, const char *start, int64_t value)
-{
-    text_put(body, start);
-    text_number(body, value);
-}
-
-static void add_json_policies(struct text *body, const struct decision *decision)
+static void add_json_policies(struct json *json, const struct decision *decision)
 {
     const struct limit *last = NULL;
+    json_open_array(json, "violated-policies");
     for (size_t i = 0; i < decision->charges.count; i++) {
         const struct charge *charge = &decision->charges.items[i];
         if (!charge_refuses(charge) || charge->limit == last)
             continue;
-        add_member(body, last == NULL ? ", \"violated-policies\": [\"" : ", \"",
-                   charge->limit->name);
+        json_string(json, NULL, charge->limit->name);
         last = charge->limit;
     }
-    text_put(body, "]");
+    json_close(json);
     int64_t window = 0;
-    add_number_member(body, ", \"limit\": ", policy_quota(decision, decision->refuser, &window));
+    json_integer(json, "limit", policy_quota(decision, decision->refuser, &window));
     if (window > 0)
-        add_number_member(body, ", \"window\": ", window);
+        json_integer(json, "window", window);
 }
 
-static bool has_policy(const struct decision *decision)
+static struct text json_of(const struct problem *problem)
 {
-    return decision->refuser != NULL && decision->refuser->refusal != REFUSED_STORE;
-}
-
-static void write_json(struct text *body, const struct problem *problem)
-{
-    text_put(body, "{\"type\": \"");
-    text_put(body, problem->type);
-    add_member(body, "\", \"title\": \"", problem->title);
-    add_number_member(body, ", \"status\": ", problem->status);
-    add_member(body, ", \"detail\": \"", problem->detail);
-    if (problem->refusal != NULL && has_policy(problem->refusal))
-        add_json_policies(body, problem->refusal);
+    struct json json = json_begin();
+    json_string(&json, "type", problem->type);
+    json_string(&json, "title", problem->title);
+    json_integer(&json, "status", problem->status);
+    json_string(&json, "detail", problem->detail);
+    if (has_policy(problem->refusal))
+        add_json_policies(&json, problem->refusal);
     if (problem->refusal != NULL && decision_retry_seconds(problem->refusal) > 0)
-        add_number_member(body, ", \"retry_after\": ", decision_retry_seconds(problem->refusal));
+        json_integer(&json, "retry_after", decision_retry_seconds(problem->refusal));
     if (problem->docs_url != NULL)
-        add_member(body, ", \"docs\": \"", problem->docs_url);
-    text_put(body, "}\n");
-}
-
-static void write_html(struct text *body, const struct problem *problem, bool reloads)
-{
-    text_printf(
-        body,
-        "<!doctype html>\n<html lang=\"en\"><meta charset=\"utf-8\">\n"
-        "<meta name=\"viewport\" content=\"width=device-width\">\n"
-        "<meta name=\"color-scheme\" content=\"light dark\">\n"
-        "<link rel=\"icon\" href=\"data:,\"><title>%s</title>\n"
-        "<body style=\"font:1.1em/1.5 sans-serif;max-width:36em;margin:4em auto;padding:1em\">\n"
-        "<h1>%s</h1>\n<p>",
-        problem->title, problem->title);
-    text_html(body, problem->detail);
-    if (reloads)
-        text_put(body, "\n<p>This page will try once more in a moment.");
-    if (problem->docs_url != NULL) {
-        text_put(body, "\n<p><a href=\"");
-        text_html(body, problem->docs_url);
-        text_put(body, "\">About this site's limits</a>");
-    }
-    text_put(body, "\n</html>\n");
+        json_string(&json, "docs", problem->docs_url);
+    return json_finish(&json);
 }
 
 static const char *number_or_zero(struct arena *arena, int64_t number)
@@ -243,22 +214,33 @@ static void write_template(struct text *body, const struct problem *problem, con
                            void (*escape)(struct text *, const char *))
 {
     const struct decision *decision = problem->refusal;
-    assert(decision != NULL);
+    struct arena arena = {0};
     int64_t window = 0;
     const int64_t quota =
         has_policy(decision) ? policy_quota(decision, decision->refuser, &window) : 0;
     const char *const values[PLACEHOLDERS] = {
-        [PLACE_STATUS] = number_or_zero(decision->arena, problem->status),
+        [PLACE_STATUS] = number_or_zero(&arena, problem->status),
         [PLACE_TYPE] = problem->type,
         [PLACE_TITLE] = problem->title,
         [PLACE_DETAIL] = problem->detail,
         [PLACE_POLICY] = has_policy(decision) ? decision->refuser->limit->name : "",
-        [PLACE_LIMIT] = number_or_zero(decision->arena, quota),
-        [PLACE_WINDOW] = number_or_zero(decision->arena, window),
-        [PLACE_RETRY_AFTER] = number_or_zero(decision->arena, decision_retry_seconds(decision)),
+        [PLACE_LIMIT] = number_or_zero(&arena, quota),
+        [PLACE_WINDOW] = number_or_zero(&arena, window),
+        [PLACE_RETRY_AFTER] =
+            number_or_zero(&arena, decision ? decision_retry_seconds(decision) : 0),
         [PLACE_DOCS_URL] = problem->docs_url != NULL ? problem->docs_url : "",
     };
     template_fill(body, template, values, escape);
+    arena_free(&arena);
+}
+
+static void write_html(struct text *body, const struct problem *problem, bool reloads)
+{
+    write_template(body, problem, problem_html, text_html);
+    if (reloads)
+        text_put(body, problem_reload_html);
+    if (problem->docs_url != NULL)
+        write_template(body, problem, problem_docs_html, text_html);
 }
 
 static void write_body(struct page *page, const struct problem *problem, enum format format,
@@ -284,7 +266,7 @@ static void write_body(struct page *page, const struct problem *problem, enum fo
         write_template(&page->body, problem, server->refusal_json, text_json);
     } else {
         page->type = "application/problem+json";
-        write_json(&page->body, problem);
+        page->body = json_of(problem);
     }
 }
 
@@ -351,7 +333,8 @@ void page_finish(struct page *page, const struct request *request, struct text *
     header_add(out, "Cache-Control", page->is_private ? "no-store, private" : "no-store");
     if (page->type != NULL)
         header_add(out, "Content-Type", page->type);
-    add_number_member(out, "Content-Length: ", (int64_t)page->body.size);
+    text_put(out, "Content-Length: ");
+    text_number(out, (int64_t)page->body.size);
     text_put(out, "\r\n\r\n");
     if (!string_is(request->method, "HEAD"))
         text_add(out, text_string(&page->body), page->body.size);

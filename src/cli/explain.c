@@ -6,8 +6,8 @@
 #include "config/describe.h"
 #include "limiter/record.h"
 #include "limiter/standing.h"
-#include "report/json.h"
 #include "report/table.h"
+#include "util/json.h"
 
 /* From the range for documentation, so that it has used nothing. */
 #define STRANGER "192.0.2.1"
@@ -100,29 +100,31 @@ static void print_for_people(struct arena *arena, const struct decision *decisio
 static void print_json(const struct decision *decision)
 {
     const bool allowed = decision->answer == ANSWER_PASS;
-    struct text out = {0};
-    text_printf(&out, "{\"allowed\": %s, \"exempt\": %s", json_bool(allowed),
-                json_bool(decision->client.exempt));
-    json_member(&out, "client", decision->client.label);
-    json_member(&out, "plan", decision->client.plan);
-    json_number(&out, "status", allowed ? 200 : refusal_status(decision));
+    struct json json = json_begin();
+    json_boolean(&json, "allowed", allowed);
+    json_boolean(&json, "exempt", decision->client.exempt);
+    json_string(&json, "client", decision->client.label);
+    json_string(&json, "plan", decision->client.plan);
+    json_integer(&json, "status", allowed ? 200 : refusal_status(decision));
     if (!allowed && decision->retry != RETRY_NEVER)
-        json_number(&out, "retry_after", decision_retry_seconds(decision));
-    json_number(&out, "delay_ms", decision->delay);
-    text_put(&out, ", \"limits\": [");
+        json_integer(&json, "retry_after", decision_retry_seconds(decision));
+    json_integer(&json, "delay_ms", decision->delay);
+    json_open_array(&json, "limits");
     for (size_t i = 0; i < decision->charges.count; i++) {
         const struct charge *charge = &decision->charges.items[i];
-        text_printf(&out, "%s{\"name\": \"%s\", \"ceiling\": %s, \"dry_run\": %s", json_comma(i),
-                    charge->limit->name, json_bool(charge->role == ROLE_CEILING),
-                    json_bool(charge->limit->dry_run));
-        json_member(&out, "client", charge->label);
-        json_number(&out, "cost", charge->cost);
+        json_open_object(&json, NULL);
+        json_string(&json, "name", charge->limit->name);
+        json_boolean(&json, "ceiling", charge->role == ROLE_CEILING);
+        json_boolean(&json, "dry_run", charge->limit->dry_run);
+        json_string(&json, "client", charge->label);
+        json_integer(&json, "cost", charge->cost);
         if (charge_has_rate(charge))
-            json_number(&out, "remaining", charge_available(charge));
-        json_member(&out, "refusal", charge->refusal ? refusal_names[charge->refusal] : NULL);
-        text_put(&out, "}");
+            json_integer(&json, "remaining", charge_available(charge));
+        json_string(&json, "refusal", charge->refusal ? refusal_names[charge->refusal] : NULL);
+        json_close(&json);
     }
-    json_print(&out, "]}");
+    json_close(&json);
+    json_print_line(&json);
 }
 
 static ssize_t read_no_body(void *context, char *buffer, size_t size)

@@ -5,8 +5,8 @@
 #include "client/label.h"
 #include "config/describe.h"
 #include "limiter/account.h"
-#include "report/json.h"
 #include "report/table.h"
+#include "util/json.h"
 #include "util/number.h"
 
 struct showing {
@@ -61,31 +61,36 @@ static void print_for_people(struct arena *arena, const struct showing *showing,
                                  showing->manual_ban));
 }
 
+static void add_entry(struct json *json, const struct account_entry *entry)
+{
+    json_open_object(json, NULL);
+    json_string(json, "name", entry->limit->name);
+    json_boolean(json, "ceiling", entry->is_ceiling);
+    json_string(json, "client", entry->label);
+    if (entry->banned > 0) {
+        json_integer(json, "banned_for", divide_up(entry->banned, SECOND));
+    } else {
+        json_integer(json, "used", entry->standing.used);
+        json_integer(json, "remaining", entry->standing.remaining);
+        if (entry->retry != RETRY_NEVER)
+            json_integer(json, "retry_after", divide_up(entry->retry, SECOND));
+    }
+    json_close(json);
+}
+
 static void print_json(const struct showing *showing)
 {
     const struct account *account = &showing->account;
-    struct text out = {0};
-    text_printf(&out, "{\"exempt\": %s", json_bool(account->client.exempt));
-    json_member(&out, "client", account->client.label);
-    json_member(&out, "plan", account->client.plan);
-    json_member(&out, "manual_ban", showing->manual_ban);
-    text_put(&out, ", \"limits\": [");
-    for (size_t i = 0; i < account->entries.count; i++) {
-        const struct account_entry *entry = &account->entries.items[i];
-        text_printf(&out, "%s{\"name\": \"%s\", \"ceiling\": %s", json_comma(i), entry->limit->name,
-                    json_bool(entry->is_ceiling));
-        json_member(&out, "client", entry->label);
-        if (entry->banned > 0) {
-            json_number(&out, "banned_for", divide_up(entry->banned, SECOND));
-        } else {
-            json_number(&out, "used", entry->standing.used);
-            json_number(&out, "remaining", entry->standing.remaining);
-            if (entry->retry != RETRY_NEVER)
-                json_number(&out, "retry_after", divide_up(entry->retry, SECOND));
-        }
-        text_put(&out, "}");
-    }
-    json_print(&out, "]}");
+    struct json json = json_begin();
+    json_boolean(&json, "exempt", account->client.exempt);
+    json_string(&json, "client", account->client.label);
+    json_string(&json, "plan", account->client.plan);
+    json_string(&json, "manual_ban", showing->manual_ban);
+    json_open_array(&json, "limits");
+    for (size_t i = 0; i < account->entries.count; i++)
+        add_entry(&json, &account->entries.items[i]);
+    json_close(&json);
+    json_print_line(&json);
 }
 
 static int look(struct invocation *invocation, const struct account_query *query)

@@ -4,9 +4,9 @@
 
 #include "config/describe.h"
 #include "replay/replay.h"
-#include "report/json.h"
 #include "report/overview.h"
 #include "report/table.h"
+#include "util/json.h"
 #include "util/number.h"
 
 enum { CLIENTS_SHOWN = 5, CLIENTS_IN_JSON = 20 };
@@ -140,46 +140,53 @@ void replay_print(struct replay *replay)
     }
 }
 
-static void add_finding(struct text *out, const struct finding *finding)
+static void add_finding(struct json *json, const struct finding *finding)
 {
-    const struct peak_summary *peaks = &finding->peaks;
-    text_printf(out, "{\"name\": \"%s\"", finding->limit->name);
-    json_outcomes(out, finding->counts);
-    text_printf(out,
-                ", \"clients\": %" PRId64 ", \"sampled\": %s, \"peak\": {\"median\": %" PRId64
-                ", \"p99\": %" PRId64 ", \"highest\": %" PRId64 "}",
-                peaks->clients, json_bool(finding->is_sampled), peaks->median, peaks->p99,
-                peaks->highest);
-    json_member(out, "suggested_rate", finding->suggestion);
-    json_member(out, "remark", remark_on(finding));
-    text_put(out, ", \"hit_most\": [");
+    json_open_object(json, NULL);
+    json_string(json, "name", finding->limit->name);
+    for (enum outcome outcome = 0; outcome < OUTCOMES; outcome++)
+        json_integer(json, outcome_names[outcome], finding->counts[outcome]);
+    json_integer(json, "clients", finding->peaks.clients);
+    json_boolean(json, "sampled", finding->is_sampled);
+    json_open_object(json, "peak");
+    json_integer(json, "median", finding->peaks.median);
+    json_integer(json, "p99", finding->peaks.p99);
+    json_integer(json, "highest", finding->peaks.highest);
+    json_close(json);
+    json_string(json, "suggested_rate", finding->suggestion);
+    json_string(json, "remark", remark_on(finding));
+    json_open_array(json, "hit_most");
     for (size_t i = 0; i < min_size(finding->hit.count, CLIENTS_IN_JSON); i++) {
-        text_printf(out, "%s{\"refused\": %" PRId64, json_comma(i), finding->hit.items[i].count);
-        json_member(out, "client", finding->hit.items[i].label);
-        text_put(out, "}");
+        json_open_object(json, NULL);
+        json_integer(json, "refused", finding->hit.items[i].count);
+        json_string(json, "client", finding->hit.items[i].label);
+        json_close(json);
     }
-    text_put(out, "]}");
+    json_close(json);
+    json_close(json);
 }
 
 void replay_print_json(struct replay *replay)
 {
-    struct text out = {0};
-    text_printf(&out,
-                "{\"requests\": %" PRId64 ", \"refused\": %" PRId64 ", \"unreadable\": %" PRId64
-                ", \"from\": %" PRId64 ", \"to\": %" PRId64 ", \"limits\": [",
-                replay->requests, replay->refused, replay->unreadable, replay->first_time / SECOND,
-                replay->last_time / SECOND);
+    struct json json = json_begin();
+    json_integer(&json, "requests", replay->requests);
+    json_integer(&json, "refused", replay->refused);
+    json_integer(&json, "unreadable", replay->unreadable);
+    json_integer(&json, "from", replay->first_time / SECOND);
+    json_integer(&json, "to", replay->last_time / SECOND);
+    json_open_array(&json, "limits");
     for (size_t i = 0; i < replay->config.limits.count; i++) {
         const struct finding finding = finding_of(replay, i);
-        text_put(&out, json_comma(i));
-        add_finding(&out, &finding);
+        add_finding(&json, &finding);
     }
-    text_put(&out, "], \"not_replayed\": [");
+    json_close(&json);
+    json_open_array(&json, "not_replayed");
     for (size_t i = 0; i < replay->skipped.count; i++) {
-        text_printf(&out, "%s{\"name\": \"%s\"", json_comma(i),
-                    replay->skipped.items[i].limit->name);
-        json_member(&out, "reason", replay->skipped.items[i].reason);
-        text_put(&out, "}");
+        json_open_object(&json, NULL);
+        json_string(&json, "name", replay->skipped.items[i].limit->name);
+        json_string(&json, "reason", replay->skipped.items[i].reason);
+        json_close(&json);
     }
-    json_print(&out, "]}");
+    json_close(&json);
+    json_print_line(&json);
 }
