@@ -1,38 +1,39 @@
 #include "fetch/ledger.h"
 
-/* A sliding log's pages, by number. */
+/* A sliding log's segments, by number. */
 struct ledger_log {
     struct arena *arena;
     struct record *items;
     size_t count;
 };
 
-static struct ledger_log *log_of(const struct pages *pages)
+static struct ledger_log *log_of(const struct segments *segments)
 {
-    return ((const struct ledger *)pages)->log;
+    return ((const struct ledger *)segments)->log;
 }
 
-static bool get_page(const struct pages *pages, int64_t number, struct record *page)
+static bool get_segment(const struct segments *segments, int64_t number, struct record *segment)
 {
-    const struct ledger_log *log = log_of(pages);
+    const struct ledger_log *log = log_of(segments);
     if ((size_t)number >= log->count)
         return false;
-    *page = log->items[number];
+    *segment = log->items[number];
     return true;
 }
 
-static void put_page(const struct pages *pages, int64_t number, const struct record *page)
+static void put_segment(const struct segments *segments, int64_t number,
+                        const struct record *segment)
 {
-    struct ledger_log *log = log_of(pages);
+    struct ledger_log *log = log_of(segments);
     while (log->count <= (size_t)number)
         (void)ARENA_APPEND(log->arena, log);
-    log->items[number] = *page;
+    log->items[number] = *segment;
 }
 
 void ledger_start(struct ledger *ledger, struct arena *arena, struct rate rate)
 {
     *ledger = (struct ledger){
-        .pages = {get_page, put_page},
+        .segments = {get_segment, put_segment},
         .log = arena_alloc(arena, sizeof *ledger->log),
         .rate = rate,
     };
@@ -42,7 +43,7 @@ void ledger_start(struct ledger *ledger, struct arena *arena, struct rate rate)
 static struct meter meter_at(const struct ledger *ledger, struct moment at)
 {
     struct meter meter;
-    meter_open(&meter, &ledger->rate, at, &ledger->record, &ledger->pages);
+    meter_open(&meter, &ledger->rate, at, &ledger->record, &ledger->segments);
     return meter;
 }
 

@@ -5,7 +5,7 @@
 #include "util/alloc.h"
 
 struct ledger {
-    struct pages pages; /* first, so that its functions can find the rest */
+    struct segments segments; /* first, so that its functions can find the rest */
     struct ledger_log *log;
     struct rate rate;
     struct record record;

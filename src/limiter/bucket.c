@@ -4,34 +4,35 @@
 
 enum { OVERFLOW_BUCKETS = 1024 };
 
-static uint64_t page_id(const struct bucket *bucket, int64_t number)
+static uint64_t segment_id(const struct bucket *bucket, int64_t number)
 {
     return row_id(ROW_PAGE, hash_pair(bucket->row.id, (uint64_t)number));
 }
 
-static bool get_page(const struct pages *pages, int64_t number, struct record *page)
+static bool get_segment(const struct segments *segments, int64_t number, struct record *segment)
 {
-    const struct bucket *bucket = (const struct bucket *)pages;
-    struct row row = {.id = page_id(bucket, number)};
+    const struct bucket *bucket = (const struct bucket *)segments;
+    struct row row = {.id = segment_id(bucket, number)};
     const bool found = txn_get(bucket->txn, &row);
-    *page = row.record;
+    *segment = row.record;
     return found;
 }
 
-static void put_page(const struct pages *pages, int64_t number, const struct record *page)
+static void put_segment(const struct segments *segments, int64_t number,
+                        const struct record *segment)
 {
-    const struct bucket *bucket = (const struct bucket *)pages;
-    txn_put(bucket->txn, &(struct row){.id = page_id(bucket, number), .record = *page});
+    const struct bucket *bucket = (const struct bucket *)segments;
+    txn_put(bucket->txn, &(struct row){.id = segment_id(bucket, number), .record = *segment});
 }
 
 bool bucket_open(struct bucket *bucket, struct txn *txn, uint64_t id, const struct rate *rate)
 {
-    bucket->pages = (struct pages){get_page, put_page};
+    bucket->segments = (struct segments){get_segment, put_segment};
     bucket->txn = txn;
     bucket->row.id = id;
     bucket->row.family = 0;
     const bool found = txn_get(txn, &bucket->row);
-    meter_open(&bucket->meter, rate, txn->at, &bucket->row.record, &bucket->pages);
+    meter_open(&bucket->meter, rate, txn->at, &bucket->row.record, &bucket->segments);
     return found;
 }
 

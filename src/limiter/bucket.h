@@ -4,7 +4,7 @@
 #include "limiter/limiter.h"
 
 struct bucket {
-    struct pages pages;
+    struct segments segments;
     struct txn *txn;
     struct row row;
     struct meter meter;
@@ -25,7 +25,7 @@ uint64_t ban_id(const struct limit *limit, uint64_t label_hash);
 uint64_t trust_id(const struct decision *decision, const struct charge *charge);
 bool charge_earns_trust(const struct decision *decision, const struct charge *charge);
 
-/* Ids in the shared page, for one label under one limit. */
+/* Ids in the host's memory, for one label under one limit. */
 enum note_kind { NOTE_CLIENT, NOTE_RUN, NOTE_STRIKES, NOTE_POOL, NOTE_CEILING_POOL };
 
 uint64_t note_id(const struct limit *limit, enum note_kind kind, uint64_t label_hash);

@@ -11,6 +11,7 @@ struct algorithm_steps {
     int64_t (*time_until)(const struct meter *meter, int64_t level);
     int64_t (*charge)(struct meter *meter, int64_t cost);
     void (*give_back)(struct meter *meter, int64_t receipt, int64_t cost);
+    void (*detach)(struct meter *meter); /* may be NULL */
     void (*save)(const struct meter *meter, struct record *record);
 };
 
@@ -22,3 +23,12 @@ extern const struct algorithm_steps bucket_steps; /* token bucket and leaky buck
 int64_t leaky_capacity(const struct rate *rate);
 /* How long until all that is in a leaky bucket has drained. */
 int64_t leaky_delay(const struct meter *meter);
+
+/* Stored as their count, and then each one's time since the last, or since `start`, and its cost.
+ */
+void entries_read(struct entries *entries, int64_t start, const struct record *record,
+                  uint16_t offset);
+void entries_write(const struct entries *entries, int64_t start, struct record *record);
+/* Adds to the last entry if that is as late as `time`. Returns the time that it is entered at. */
+int64_t entries_add(struct entries *entries, int64_t time, int64_t cost);
+void entries_remove(struct entries *entries, int first, int count);

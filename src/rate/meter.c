@@ -23,11 +23,11 @@ static int64_t capacity(const struct rate *rate)
 }
 
 void meter_open(struct meter *meter, const struct rate *rate, struct moment at,
-                const struct record *record, const struct pages *pages)
+                const struct record *record, const struct segments *segments)
 {
     static const struct record empty;
     meter->rate = rate;
-    meter->pages = pages;
+    meter->segments = segments;
     meter->at = at;
     steps(meter)->open(meter, record->expires > at.now ? record : &empty);
 }
@@ -67,6 +67,12 @@ int64_t meter_charge(struct meter *meter, int64_t cost)
 void meter_give_back(struct meter *meter, int64_t receipt, int64_t cost)
 {
     steps(meter)->give_back(meter, receipt, cost);
+}
+
+void meter_detach(struct meter *meter)
+{
+    if (steps(meter)->detach != NULL)
+        steps(meter)->detach(meter);
 }
 
 void meter_save(const struct meter *meter, struct record *record)

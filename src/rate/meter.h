@@ -6,26 +6,37 @@
 /* A cost that no wait makes fit. */
 #define RETRY_NEVER INT64_MAX
 
-/* Where a long sliding log keeps its older entries. A page that has expired may be missing. */
-struct pages {
-    bool (*get)(const struct pages *pages, int64_t number, struct record *page);
-    void (*put)(const struct pages *pages, int64_t number, const struct record *page);
+/* Where a long sliding log keeps its older entries. A segment that has expired may be missing. */
+struct segments {
+    bool (*get)(const struct segments *segments, int64_t number, struct record *segment);
+    void (*put)(const struct segments *segments, int64_t number, const struct record *segment);
 };
 
-enum { LOG_PAGE_ENTRIES = 16 };
+enum { ENTRIES_MAX = 16 };
 
-struct log_page {
-    int64_t before; /* all that was charged before its first entry */
+/* Charges, in the order of their times. */
+struct entries {
     int count;
-    struct log_entry {
+    struct entry {
         int64_t time;
         int64_t cost;
-    } entries[LOG_PAGE_ENTRIES];
+    } items[ENTRIES_MAX + 1]; /* one more, until room has been made for it */
+};
+
+struct segment {
+    int64_t before; /* all that was charged before its first entry */
+    struct entries entries;
+};
+
+struct level {
+    int64_t time;
+    int64_t whole;
+    int64_t part; /* of one, in 1/window */
 };
 
 struct meter {
     const struct rate *rate;
-    const struct pages *pages;
+    const struct segments *segments;
     struct moment at;
     union {
         struct window_state {
@@ -34,18 +45,17 @@ struct meter {
             int64_t previous;
         } window;
         struct bucket_state {
-            int64_t since;
-            int64_t whole;
-            int64_t part;   /* of one, in 1/window */
-            int64_t filled; /* when it was last empty */
+            struct level level;
+            struct level base;
+            struct entries entries;
         } bucket;
         struct log_state {
-            int64_t first_page;
-            int64_t next_page;
+            int64_t first_segment;
+            int64_t next_segment;
             int64_t oldest; /* the time of the oldest entry that counts */
             int64_t gone;   /* all that was charged before it */
             int64_t newest;
-            struct log_page tail;
+            struct segment tail;
         } log;
     };
 };
@@ -64,11 +74,13 @@ struct standing {
 };
 
 void meter_open(struct meter *meter, const struct rate *rate, struct moment at,
-                const struct record *record, const struct pages *pages);
+                const struct record *record, const struct segments *segments);
 struct verdict meter_judge(const struct meter *meter, int64_t cost);
 struct standing meter_standing(const struct meter *meter);
 /* Charges whether it fits or not. Returns a receipt for meter_give_back. */
 int64_t meter_charge(struct meter *meter, int64_t cost);
 /* Undoes some or all of a charge, as far as it still counts. */
 void meter_give_back(struct meter *meter, int64_t receipt, int64_t cost);
+/* Keeps what is used, but no tie to its segments or receipts, so it can become another bucket. */
+void meter_detach(struct meter *meter);
 void meter_save(const struct meter *meter, struct record *record);

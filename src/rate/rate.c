@@ -1,13 +1,18 @@
 #include "rate/rate.h"
 
 #include <assert.h>
+#include <string.h>
 #include <time.h>
 
+#include "rate/algorithm.h"
 #include "util/clock.h"
 #include "util/number.h"
 
 /* The epoch fell on a Thursday, and weeks start on Monday. */
 #define MONDAY_BEFORE_EPOCH (-3 * DAY)
+
+/* Lets costs be summed without overflow, whatever a record holds. */
+#define ENTRY_COST_MAX (2 * RATE_AMOUNT_MAX)
 
 static int64_t month_start(int64_t wall, int months_later)
 {
@@ -51,4 +56,46 @@ int64_t record_next(const struct record *record, uint16_t *offset)
             break;
     }
     return min64((int64_t)bits, NUMBER_HUGE);
+}
+
+void entries_read(struct entries *entries, int64_t start, const struct record *record,
+                  uint16_t offset)
+{
+    entries->count = (int)min64(record_next(record, &offset), ENTRIES_MAX);
+    for (int i = 0; i < entries->count; i++) {
+        start = min64(start + record_next(record, &offset), NUMBER_HUGE);
+        const int64_t cost = min64(record_next(record, &offset), ENTRY_COST_MAX);
+        entries->items[i] = (struct entry){start, cost};
+    }
+}
+
+void entries_write(const struct entries *entries, int64_t start, struct record *record)
+{
+    assert(entries->count <= ENTRIES_MAX);
+    record_add(record, entries->count);
+    for (int i = 0; i < entries->count; start = entries->items[i++].time) {
+        record_add(record, entries->items[i].time - start);
+        record_add(record, entries->items[i].cost);
+    }
+}
+
+int64_t entries_add(struct entries *entries, int64_t time, int64_t cost)
+{
+    assert(entries->count <= ENTRIES_MAX);
+    struct entry *last = entries->count > 0 ? &entries->items[entries->count - 1] : NULL;
+    if (last != NULL && last->time >= time && last->cost + cost <= ENTRY_COST_MAX) {
+        last->cost += cost;
+        return last->time;
+    }
+    time = last != NULL ? max64(time, last->time) : time;
+    entries->items[entries->count++] = (struct entry){time, cost};
+    return time;
+}
+
+void entries_remove(struct entries *entries, int first, int count)
+{
+    assert(first + count <= entries->count);
+    entries->count -= count;
+    memmove(&entries->items[first], &entries->items[first + count],
+            (size_t)(entries->count - first) * sizeof entries->items[0]);
 }

@@ -2,70 +2,63 @@
  * The sliding log: every charge is an entry (time, cost), and counts for one window.
  *
  * The newest entries, the tail, are in the bucket's own record. A full tail is sealed as a
- * numbered page, a record of its own that expires with its last entry, so nobody deletes pages.
+ * numbered segment: a record of its own that expires with its last entry, so nobody deletes it.
  *
- * Page:   the sum of all costs before it; its count; each entry's time since the last, and cost.
- * Record: first_page, next_page, newest, newest - oldest, gone, and the tail in the form of a page.
+ * Segment: the sum of all costs before it, and its entries.
+ * Record:  first_segment, next_segment, newest, newest - oldest, gone, and the tail as a segment.
  *
  * Times and running sums never fall from one entry to the next. So what is used is the last sum
- * less the sum before the oldest entry that counts, and any entry is found by bisecting pages.
- * A decision reads no page until that oldest entry lapses, and then usually one.
+ * less the sum before the oldest entry that counts, and any entry is found by bisecting segments.
+ * A decision reads no segment until that oldest entry lapses, and then usually one.
  */
-#include <string.h>
-
 #include "rate/algorithm.h"
 #include "util/number.h"
 
-struct place {
-    int64_t page;
+struct spot {
+    int64_t segment;
     int64_t time;
     int64_t before; /* the running sum before the entry */
     int64_t cost;
 };
 
-static void read_page(const struct record *record, uint16_t offset, struct log_page *page)
+static void read_segment(const struct record *record, uint16_t offset, struct segment *segment)
 {
-    page->before = record_next(record, &offset);
-    page->count = (int)min64(record_next(record, &offset), LOG_PAGE_ENTRIES);
-    int64_t time = 0;
-    for (int i = 0; i < page->count; i++) {
-        time = min64(time + record_next(record, &offset), NUMBER_HUGE);
-        const int64_t cost = min64(record_next(record, &offset), 2 * RATE_AMOUNT_MAX);
-        page->entries[i] = (struct log_entry){time, cost};
-    }
+    segment->before = record_next(record, &offset);
+    entries_read(&segment->entries, 0, record, offset);
 }
 
-static void write_page(const struct log_page *page, struct record *record)
+static void write_segment(const struct segment *segment, struct record *record)
 {
-    record_add(record, page->before);
-    record_add(record, page->count);
-    for (int i = 0; i < page->count; i++) {
-        record_add(record, page->entries[i].time - (i > 0 ? page->entries[i - 1].time : 0));
-        record_add(record, page->entries[i].cost);
-    }
+    record_add(record, segment->before);
+    entries_write(&segment->entries, 0, record);
 }
 
-static bool load_page(const struct meter *meter, int64_t number, struct log_page *page)
+static int64_t last_time(const struct segment *segment)
+{
+    return segment->entries.items[segment->entries.count - 1].time;
+}
+
+static bool load_segment(const struct meter *meter, int64_t number, struct segment *segment)
 {
     struct record record;
-    if (!meter->pages->get(meter->pages, number, &record))
+    if (!meter->segments->get(meter->segments, number, &record))
         return false;
-    read_page(&record, 0, page);
-    return page->count > 0;
+    read_segment(&record, 0, segment);
+    return segment->entries.count > 0;
 }
 
-static void store_page(const struct meter *meter, int64_t number, const struct log_page *page)
+static void store_segment(const struct meter *meter, int64_t number, const struct segment *segment)
 {
-    struct record record = {.expires = page->entries[page->count - 1].time + meter->rate->window};
-    write_page(page, &record);
-    meter->pages->put(meter->pages, number, &record);
+    struct record record = {.expires = last_time(segment) + meter->rate->window};
+    write_segment(segment, &record);
+    meter->segments->put(meter->segments, number, &record);
 }
 
-static int64_t sum_after(const struct log_page *page)
+static int64_t sum_after(const struct segment *segment)
 {
-    int64_t sum = page->before;
-    for (int i = 0; i < page->count; i++)
-        sum += page->entries[i].cost;
+    int64_t sum = segment->before;
+    for (int i = 0; i < segment->entries.count; i++)
+        sum += segment->entries.items[i].cost;
     return sum;
 }
 
@@ -74,19 +67,19 @@ static bool counts(const struct meter *meter, int64_t time)
     return time + meter->rate->window > meter->at.now;
 }
 
-static bool find_in_page(const struct meter *meter, int64_t number, int64_t sum,
-                         struct place *place)
+static bool find_in_segment(const struct meter *meter, int64_t number, int64_t sum,
+                            struct spot *spot)
 {
-    struct log_page loaded;
-    const bool sealed = number < meter->log.next_page;
-    if (sealed && !load_page(meter, number, &loaded))
+    struct segment loaded;
+    const bool sealed = number < meter->log.next_segment;
+    if (sealed && !load_segment(meter, number, &loaded))
         return false;
-    const struct log_page *page = sealed ? &loaded : &meter->log.tail;
-    int64_t before = page->before;
-    for (int i = 0; i < page->count; i++) {
-        const struct log_entry entry = page->entries[i];
+    const struct segment *segment = sealed ? &loaded : &meter->log.tail;
+    int64_t before = segment->before;
+    for (int i = 0; i < segment->entries.count; i++) {
+        const struct entry entry = segment->entries.items[i];
         if (counts(meter, entry.time) && before + entry.cost > sum) {
-            *place = (struct place){number, entry.time, before, entry.cost};
+            *spot = (struct spot){number, entry.time, before, entry.cost};
             return true;
         }
         before += entry.cost;
@@ -95,56 +88,49 @@ static bool find_in_page(const struct meter *meter, int64_t number, int64_t sum,
 }
 
 /* The first entry that counts and takes the running sum past `sum`; else the log's end. */
-static struct place find(const struct meter *meter, int64_t sum)
+static struct spot find(const struct meter *meter, int64_t sum)
 {
     const struct log_state *log = &meter->log;
-    struct place place = {log->next_page, meter->at.now, sum_after(&log->tail), 0};
-    int64_t low = log->first_page;
-    int64_t high = log->next_page;
+    struct spot spot = {log->next_segment, meter->at.now, sum_after(&log->tail), 0};
+    int64_t low = log->first_segment;
+    int64_t high = log->next_segment;
     /* The answer is nearly always at the front, so the steps start small. */
     while (low <= high) {
-        const int64_t middle = low + min64((low - log->first_page) / 2, (high - low) / 2);
-        if (find_in_page(meter, middle, sum, &place))
+        const int64_t middle = low + min64((low - log->first_segment) / 2, (high - low) / 2);
+        if (find_in_segment(meter, middle, sum, &spot))
             high = middle - 1;
         else
             low = middle + 1;
     }
-    return place;
-}
-
-static void remove_from_tail(struct log_page *tail, int first, int count)
-{
-    tail->count -= count;
-    memmove(&tail->entries[first], &tail->entries[first + count],
-            (size_t)(tail->count - first) * sizeof tail->entries[0]);
+    return spot;
 }
 
 static void find_oldest(struct meter *meter)
 {
     struct log_state *log = &meter->log;
-    struct place place = find(meter, -1);
-    if (place.cost == 0) /* it was given back */
-        place = find(meter, place.before);
-    log->first_page = place.page;
-    log->oldest = place.time;
-    log->gone = place.before;
+    struct spot spot = find(meter, -1);
+    if (spot.cost == 0) /* it was given back */
+        spot = find(meter, spot.before);
+    log->first_segment = spot.segment;
+    log->oldest = spot.time;
+    log->gone = spot.before;
 
     int lapsed = 0;
-    while (lapsed < log->tail.count && !counts(meter, log->tail.entries[lapsed].time))
-        log->tail.before += log->tail.entries[lapsed++].cost;
-    remove_from_tail(&log->tail, 0, lapsed);
+    while (lapsed < log->tail.entries.count && !counts(meter, log->tail.entries.items[lapsed].time))
+        log->tail.before += log->tail.entries.items[lapsed++].cost;
+    entries_remove(&log->tail.entries, 0, lapsed);
 }
 
 static void log_open(struct meter *meter, const struct record *record)
 {
     struct log_state *log = &meter->log;
     uint16_t offset = 0;
-    log->first_page = record_next(record, &offset);
-    log->next_page = record_next(record, &offset);
+    log->first_segment = record_next(record, &offset);
+    log->next_segment = record_next(record, &offset);
     log->newest = record_next(record, &offset);
     log->oldest = log->newest - record_next(record, &offset);
     log->gone = record_next(record, &offset);
-    read_page(record, offset, &log->tail);
+    read_segment(record, offset, &log->tail);
     if (!counts(meter, log->oldest))
         find_oldest(meter);
 }
@@ -164,45 +150,43 @@ static int64_t log_time_until(const struct meter *meter, int64_t level)
 static int64_t log_charge(struct meter *meter, int64_t cost)
 {
     struct log_state *log = &meter->log;
-    struct log_page *tail = &log->tail;
+    struct segment *tail = &log->tail;
     log->newest = max64(log->newest, meter->at.now);
     if (log_used(meter) == 0)
         log->oldest = log->newest;
 
-    struct log_entry *last = tail->count > 0 ? &tail->entries[tail->count - 1] : NULL;
-    if (last != NULL && last->time == log->newest && last->cost <= RATE_AMOUNT_MAX) {
-        last->cost += cost;
-        return log->newest;
-    }
-    if (tail->count == LOG_PAGE_ENTRIES) {
-        store_page(meter, log->next_page++, tail);
+    entries_add(&tail->entries, log->newest, cost);
+    if (tail->entries.count > ENTRIES_MAX) {
+        const struct entry added = tail->entries.items[--tail->entries.count];
+        store_segment(meter, log->next_segment++, tail);
         tail->before = sum_after(tail);
-        tail->count = 0;
+        tail->entries.count = 0;
+        entries_add(&tail->entries, added.time, added.cost);
     }
-    tail->entries[tail->count++] = (struct log_entry){log->newest, cost};
     return log->newest;
 }
 
-/* Takes up to `cost` from the page's entry at `time`, and returns how much that was. */
-static int64_t take_from(struct log_page *page, int64_t time, int64_t cost)
+/* Takes up to `cost` from the segment's entry at `time`, and returns how much that was. */
+static int64_t take_from(struct segment *segment, int64_t time, int64_t cost)
 {
     int64_t taken = 0;
-    for (int i = 0; i < page->count; i++) {
-        const int64_t share =
-            page->entries[i].time == time ? min64(cost - taken, page->entries[i].cost) : 0;
-        page->entries[i].cost -= share;
+    for (int i = 0; i < segment->entries.count; i++) {
+        const int64_t share = segment->entries.items[i].time == time
+                                  ? min64(cost - taken, segment->entries.items[i].cost)
+                                  : 0;
+        segment->entries.items[i].cost -= share;
         taken += share;
     }
     return taken;
 }
 
-/* The number of the page where an entry at `time` would be. Those after it came in meanwhile. */
-static int64_t page_of(const struct meter *meter, int64_t time)
+/* The number of the segment where an entry at `time` would be. Those after it came in meanwhile. */
+static int64_t segment_of(const struct meter *meter, int64_t time)
 {
-    int64_t number = meter->log.next_page;
-    struct log_page page;
-    while (number > meter->log.first_page && load_page(meter, number - 1, &page) &&
-           page.entries[page.count - 1].time >= time)
+    int64_t number = meter->log.next_segment;
+    struct segment segment;
+    while (number > meter->log.first_segment && load_segment(meter, number - 1, &segment) &&
+           last_time(&segment) >= time)
         number--;
     return number;
 }
@@ -213,31 +197,46 @@ static void log_give_back(struct meter *meter, int64_t receipt, int64_t cost)
     if (!counts(meter, receipt))
         return;
     int64_t taken = 0;
-    struct log_page page;
-    for (int64_t number = page_of(meter, receipt);
-         number < log->next_page && load_page(meter, number, &page); number++) {
-        page.before -= taken;
-        taken += take_from(&page, receipt, cost - taken);
-        store_page(meter, number, &page);
+    struct segment segment;
+    for (int64_t number = segment_of(meter, receipt);
+         number < log->next_segment && load_segment(meter, number, &segment); number++) {
+        segment.before -= taken;
+        taken += take_from(&segment, receipt, cost - taken);
+        store_segment(meter, number, &segment);
     }
     log->tail.before -= taken;
     take_from(&log->tail, receipt, cost - taken);
-    for (int i = log->tail.count - 1; i >= 0; i--) {
-        if (log->tail.entries[i].cost == 0)
-            remove_from_tail(&log->tail, i, 1);
+    for (int i = log->tail.entries.count - 1; i >= 0; i--) {
+        if (log->tail.entries.items[i].cost == 0)
+            entries_remove(&log->tail.entries, i, 1);
     }
     find_oldest(meter);
+}
+
+/* What the segments hold joins the tail's first entry, so it counts for a little longer. */
+static void log_detach(struct meter *meter)
+{
+    struct log_state *log = &meter->log;
+    struct segment *tail = &log->tail;
+    log->first_segment = log->next_segment;
+    if (tail->before <= log->gone)
+        return;
+    if (tail->entries.count == 0)
+        entries_add(&tail->entries, log->newest, 0);
+    tail->entries.items[0].cost += tail->before - log->gone;
+    tail->before = log->gone;
+    log->oldest = tail->entries.items[0].time;
 }
 
 static void log_save(const struct meter *meter, struct record *record)
 {
     const struct log_state *log = &meter->log;
-    record_add(record, log->first_page);
-    record_add(record, log->next_page);
+    record_add(record, log->first_segment);
+    record_add(record, log->next_segment);
     record_add(record, log->newest);
     record_add(record, log->newest - log->oldest);
     record_add(record, log->gone);
-    write_page(&log->tail, record);
+    write_segment(&log->tail, record);
     record->expires = log_used(meter) > 0 ? log->newest + meter->rate->window : meter->at.now;
 }
 
@@ -247,5 +246,6 @@ const struct algorithm_steps log_steps = {
     .time_until = log_time_until,
     .charge = log_charge,
     .give_back = log_give_back,
+    .detach = log_detach,
     .save = log_save,
 };

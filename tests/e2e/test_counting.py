@@ -136,6 +136,25 @@ def test_a_leaky_bucket_really_delays(site, serve):
     assert site.totals("a")["delayed"] == 3
 
 
+def test_a_leaky_bucket_keeps_its_pace_when_waiters_are_dropped(site, serve):
+    worker = serve(
+        "[server]\nmax_waiting = 8\n"
+        "[limit a]\nper = all\nrate = 5/s\nalgorithm = leaky-bucket\nqueue = 100"
+    )
+
+    def ask(ip):
+        return worker.ask(ip=ip, FCGILIMIT_MODE="auth").status, time.monotonic()
+
+    requests = [site.background.submit(ask, "198.51.100.1") for _ in range(10)]
+    until(lambda: site.json("status")["waiting"] >= 6)
+    for number in range(8):
+        requests.append(site.background.submit(ask, address(number)))
+        time.sleep(0.02)
+    started = sorted(at for status, at in (each.result() for each in requests) if status == 200)
+    assert 9 <= len(started) < 18
+    assert all(fifth - first > 0.5 for first, fifth in zip(started, started[4:]))
+
+
 def test_usage_survives_a_reload_and_a_restart(site, serve):
     worker = serve("[limit a]\nrate = 3/hour")
     assert worker.statuses(3) == [200] * 3

@@ -2,29 +2,30 @@
 
 static struct gauge the_gauge;
 
-/* Of the pages that have expired, every other one has vanished. */
-static bool get_page(const struct pages *pages, int64_t number, struct record *page)
+/* Of the segments that have expired, every other one has vanished. */
+static bool get_segment(const struct segments *segments, int64_t number, struct record *segment)
 {
-    (void)pages;
-    assert_in_range(number, 0, GAUGE_PAGES - 1);
-    the_gauge.page_reads++;
-    *page = the_gauge.stored[number];
-    return page->size > 0 && (page->expires > the_gauge.at.now || number % 2 == 0);
+    (void)segments;
+    assert_in_range(number, 0, GAUGE_SEGMENTS - 1);
+    the_gauge.segment_reads++;
+    *segment = the_gauge.stored[number];
+    return segment->size > 0 && (segment->expires > the_gauge.at.now || number % 2 == 0);
 }
 
-static void put_page(const struct pages *pages, int64_t number, const struct record *page)
+static void put_segment(const struct segments *segments, int64_t number,
+                        const struct record *segment)
 {
-    (void)pages;
-    assert_in_range(number, 0, GAUGE_PAGES - 1);
-    the_gauge.stored[number] = *page;
-    the_gauge.pages_made = max64(the_gauge.pages_made, number + 1);
+    (void)segments;
+    assert_in_range(number, 0, GAUGE_SEGMENTS - 1);
+    the_gauge.stored[number] = *segment;
+    the_gauge.segments_made = max64(the_gauge.segments_made, number + 1);
 }
 
 struct gauge *gauge_start(struct rate rate)
 {
-    memset(the_gauge.stored, 0, (size_t)the_gauge.pages_made * sizeof the_gauge.stored[0]);
+    memset(the_gauge.stored, 0, (size_t)the_gauge.segments_made * sizeof the_gauge.stored[0]);
     memset(&the_gauge, 0, offsetof(struct gauge, stored));
-    the_gauge.pages = (struct pages){get_page, put_page};
+    the_gauge.segments = (struct segments){get_segment, put_segment};
     the_gauge.rate = rate;
     the_gauge.at = (struct moment){.now = NEW_YEAR - 100 * DAY - 12345, .wall = NEW_YEAR};
     return &the_gauge;
@@ -50,7 +51,7 @@ static struct meter meter_after(struct gauge *gauge, int64_t later)
 {
     struct meter meter;
     const struct moment at = {gauge->at.now + later, gauge->at.wall + later};
-    meter_open(&meter, &gauge->rate, at, &gauge->record, &gauge->pages);
+    meter_open(&meter, &gauge->rate, at, &gauge->record, &gauge->segments);
     return meter;
 }
 

@@ -4,17 +4,17 @@
 #include "rate/meter.h"
 #include "support.h"
 
-enum { GAUGE_PAGES = 2048 };
+enum { GAUGE_SEGMENTS = 2048 };
 
 struct gauge {
-    struct pages pages;
+    struct segments segments;
     struct rate rate;
     struct moment at;
     struct record record;
     int64_t receipt; /* of the last charge */
-    int64_t page_reads;
-    int64_t pages_made;
-    struct record stored[GAUGE_PAGES];
+    int64_t segment_reads;
+    int64_t segments_made;
+    struct record stored[GAUGE_SEGMENTS];
 };
 
 /* Empties the one gauge that there is. Its wall clock is at NEW_YEAR, and its own time is not. */

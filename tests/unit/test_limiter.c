@@ -1,4 +1,5 @@
 /* Whole decisions, on a store in memory whose clock the test moves. */
+#include "limiter/account.h"
 #include "limiter/standing.h"
 #include "visit.h"
 
@@ -247,6 +248,54 @@ TEST(a_doubtful_exception_does_not_count)
     assert_false(passes(ann("/w?title=Login&title=Costly")));
 }
 
+TEST(late_refunds_fill_a_token_bucket_only_once)
+{
+    start("[limit]\nalgorithm = token-bucket\nrate = 5/2s\nrefund = 302");
+    struct decision *slow[30];
+    for (size_t i = 0; i < COUNT_OF(slow); i++) {
+        elapse(i < 5 ? 0 : 400);
+        assert_true(passes(slow[i] = ann("/")));
+    }
+    int passed = 0;
+    for (size_t i = 0; i < COUNT_OF(slow); i++) {
+        visit_answer(slow[i], 302, -1);
+        if (i % 3 == 2) {
+            elapse(40);
+            passed += visit_many(&limiter, ANN, 9);
+        }
+    }
+    assert_in_range(passed, 5, 6);
+}
+
+TEST(a_whole_burst_is_refunded_in_any_order)
+{
+    for (size_t step = 1; step < 100; step += 14) {
+        start("[limit]\nalgorithm = token-bucket\nrate = 101/min\nrefund = 302");
+        struct decision *burst[101];
+        for (size_t i = 0; i < COUNT_OF(burst); i++, elapse(1))
+            burst[i] = ann("/");
+        elapse(5 * SECOND);
+        for (size_t i = 0; i < COUNT_OF(burst); i++)
+            visit_answer(burst[i * step % COUNT_OF(burst)], 302, -1);
+        assert_int_equal(visit_many(&limiter, ANN, 102), 101);
+    }
+}
+
+TEST(a_dropped_waiters_turn_is_reused_only_if_nobody_waits_behind_it)
+{
+    start("[limit]\nrate = 3/s\nalgorithm = leaky-bucket");
+    struct decision *line[5];
+    for (size_t i = 0; i < COUNT_OF(line); i++)
+        line[i] = ann("/");
+    visit_turn_away(line[1]);
+    visit_turn_away(line[3]);
+    struct decision *last = ann("/");
+    assert_int_equal(last->delay, 1667);
+    visit_turn_away(line[4]);
+    visit_turn_away(last);
+    assert_int_equal(ann("/")->delay, 1000);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -269,6 +318,9 @@ int main(void)
         cmocka_unit_test(an_unknown_key_is_limited_as_its_address),
         cmocka_unit_test(plans_and_exemptions_go_by_address),
         cmocka_unit_test(a_doubtful_exception_does_not_count),
+        cmocka_unit_test(late_refunds_fill_a_token_bucket_only_once),
+        cmocka_unit_test(a_whole_burst_is_refunded_in_any_order),
+        cmocka_unit_test(a_dropped_waiters_turn_is_reused_only_if_nobody_waits_behind_it),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

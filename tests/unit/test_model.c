@@ -1,5 +1,9 @@
-/* The five algorithms on random traffic, against models that keep every charge and add them up. */
+/*
+ * Random traffic, against models that keep every charge and add them up: first through one meter,
+ * and then through whole decisions.
+ */
 #include "gauge.h"
+#include "visit.h"
 
 enum { RUNS = 120, STEPS = 300, CHARGES_MAX = 4000 };
 
@@ -125,7 +129,7 @@ static void check_request(struct gauge *gauge, int64_t cost)
     check_standing(gauge);
 }
 
-/* A bucket cannot tell which charge has drained, so only the others are given anything back. */
+/* What a token or leaky bucket gives back is not always exact, and has tests of its own. */
 static void correct_a_charge(struct gauge *gauge)
 {
     if (model.count == 0 || model.rate.algorithm >= TOKEN_BUCKET || random_between(0, 3) == 0) {
@@ -140,24 +144,27 @@ static void correct_a_charge(struct gauge *gauge)
     past->cost -= returned;
 }
 
-/* From the first charge of any stretch to its last. */
+/* The most that can be charged from the first charge of a stretch to its last. */
+static int64_t bound(const struct rate *rate, int64_t span, int64_t last_cost)
+{
+    const int64_t refill = span * rate->amount / rate->window;
+    if (rate->algorithm == LEAKY_BUCKET)
+        return rate->queue + refill + last_cost;
+    if (rate->algorithm == TOKEN_BUCKET)
+        return rate->burst + refill;
+    return (span / rate->window + (rate->algorithm == SLIDING_LOG ? 1 : 2)) * rate->amount;
+}
+
 static void check_never_over(void)
 {
-    const struct rate *rate = &model.rate;
     for (int first = 0; first < model.count; first++) {
         int64_t sum = 0;
         for (int last = first; last < model.count; last++) {
             const struct past *past = &model.charges[last];
             const int64_t span = past->time - model.charges[first].time;
-            const int64_t refill = span * rate->amount / rate->window;
-            const int64_t windows = span / rate->window + (rate->algorithm == SLIDING_LOG ? 1 : 2);
             sum += past->cost;
-            if (rate->algorithm == LEAKY_BUCKET)
-                assert_true(sum - past->cost <= rate->queue + refill);
-            else if (rate->algorithm == TOKEN_BUCKET)
-                assert_true(sum <= rate->burst + refill);
-            else
-                assert_true(sum <= windows * rate->amount);
+            if (past->cost > 0)
+                assert_in_range(sum, 0, bound(&model.rate, span, past->cost));
         }
     }
 }
@@ -229,7 +236,7 @@ TEST(leaky_bucket_follows_its_model)
     check_algorithm(LEAKY_BUCKET);
 }
 
-TEST(a_log_of_many_pages_follows_its_model)
+TEST(a_log_of_many_segments_follows_its_model)
 {
     random_seed(1);
     struct gauge *gauge = start_run(rate_of(SLIDING_LOG, 1500, MINUTE));
@@ -239,17 +246,17 @@ TEST(a_log_of_many_pages_follows_its_model)
             correct_a_charge(gauge);
         check_request(gauge, random_between(1, step % 50 == 49 && step > 1000 ? 1500 : 2));
     }
-    assert_true(gauge->pages_made > 60);
+    assert_true(gauge->segments_made > 60);
 }
 
 static int64_t reads_to_take(struct gauge *gauge, int64_t cost)
 {
-    gauge->page_reads = 0;
+    gauge->segment_reads = 0;
     gauge_take(gauge, cost);
-    return gauge->page_reads;
+    return gauge->segment_reads;
 }
 
-TEST(a_decision_reads_few_pages_of_a_long_log)
+TEST(a_decision_reads_few_segments_of_a_long_log)
 {
     struct gauge *gauge = gauge_start(rate_of(SLIDING_LOG, 16000, 16 * SECOND));
     for (int i = 0; i < 16000; i++, gauge_wait(gauge, 1))
@@ -263,6 +270,210 @@ TEST(a_decision_reads_few_pages_of_a_long_log)
     assert_int_equal(gauge_standing(gauge, 0).used, 1000);
 }
 
+/* The bucket never holds more than the model's, and lacks at most `slack` of what that holds. */
+static void check_tokens(struct gauge *gauge, int64_t slack)
+{
+    const int64_t held = tokens_held(gauge->at.wall) / model.rate.window;
+    assert_in_range(gauge_standing(gauge, 0).remaining, max64(held - slack, 0), held);
+}
+
+/* Gives back some of a charge that is less than `age` old. */
+static void refund_a_charge(struct gauge *gauge, int64_t age)
+{
+    struct past *past = &model.charges[random_between(max64(model.count - 40, 0), model.count - 1)];
+    if (gauge->at.wall - past->time >= age)
+        return;
+    const int64_t returned = random_between(min64(past->cost, 1), past->cost);
+    gauge_give_back(gauge, past->receipt, returned);
+    past->cost -= returned;
+}
+
+static void run_refunds(const struct rate *rate, int charges, int64_t age, int64_t slack)
+{
+    struct gauge *gauge = start_run(*rate);
+    for (int step = 0; step < STEPS && model.count < charges; step++) {
+        const int64_t cost = random_between(1, min64(rate->burst, 3));
+        gauge_wait(gauge,
+                   random_between(0, (step % 50 < 25 ? 2 : 1) * rate->window / rate->amount));
+        if (gauge_take(gauge, cost).allowed)
+            remember(gauge, cost);
+        while (random_between(0, 2) == 0)
+            refund_a_charge(gauge, age);
+        check_tokens(gauge, slack);
+    }
+    check_never_over();
+}
+
+TEST(a_token_bucket_refunds_no_more_than_is_due_and_little_less)
+{
+    for (uint64_t run = 0; run < RUNS; run++) {
+        random_seed(run);
+        const struct rate rate = random_rate(TOKEN_BUCKET);
+        const int64_t time_to_fill = rate.burst * rate.window / rate.amount;
+        run_refunds(&rate, STEPS, INT64_MAX, rate.burst);
+        run_refunds(&rate, STEPS, time_to_fill, divide_up(rate.burst, 4));
+        run_refunds(&rate, 8, INT64_MAX, 0);
+    }
+}
+
+enum { CALLS = 400, CALL_RUNS = 12, ADDRESSES = 4, VALUES = 3, ANY = -1 };
+
+/* What goes on in a run of whole decisions. */
+struct schedule {
+    const char *settings; /* of the limit, after its rate of 6/s */
+    int64_t max_clients;
+    int refunded;  /* of ten answers */
+    bool measured; /* the others report a cost */
+    bool drops;    /* requests are turned away after their decision, as by a full queue */
+    bool users;
+};
+
+static struct call {
+    int address;
+    int value;
+    bool is_user;
+    bool passed;
+    int64_t starts;
+    int64_t ends;
+    int64_t kept; /* of what it was let in for */
+    struct decision *running;
+} calls[CALLS];
+
+static void finish_call(const struct schedule *schedule, struct call *call, int64_t now)
+{
+    if (now < call->starts || (schedule->drops && random_between(0, 3) == 0)) {
+        visit_turn_away(call->running);
+        call->kept = 0;
+    } else if (random_between(0, 9) < schedule->refunded) {
+        visit_answer(call->running, 302, -1);
+        call->kept = 0;
+    } else if (schedule->measured) {
+        const int64_t reported = random_between(0, 3);
+        visit_answer(call->running, 200, reported);
+        call->kept = min64(call->kept, reported);
+    }
+    call->running = NULL;
+}
+
+static void make_call(const struct schedule *schedule, const struct limiter *limiter,
+                      struct call *call, int64_t now)
+{
+    call->value = (int)random_between(0, VALUES - 1);
+    call->is_user = schedule->users && random_between(0, 1);
+    struct decision *decision = visit_with(
+        limiter, request_with(PARAMS(
+                     arena_printf(&scratch, "REMOTE_ADDR=192.0.2.%d", call->address),
+                     arena_printf(&scratch, "REQUEST_URI=/?v=%d.%d", call->address, call->value),
+                     "REMOTE_USER=ann", call->is_user ? "AUTH_TYPE=Basic" : NULL)));
+    call->passed = passes(decision);
+    call->running = call->passed ? decision : NULL;
+    call->kept = call->passed ? limiter->config->limits.items[0].costs.rest : 0;
+    call->starts = now + decision->delay;
+    /* Answers come in bunches, long after. */
+    call->ends = (schedule->drops ? now : call->starts) + random_between(0, 4 * SECOND);
+    call->ends += SECOND - call->ends % SECOND;
+}
+
+/* Fills in `calls`, and returns the config. */
+static struct config *run_calls(const struct schedule *schedule, enum algorithm algorithm,
+                                uint64_t seed)
+{
+    struct config *config =
+        config_of(arena_printf(&scratch, "[limit]\nalgorithm = %s\nrate = 6/s\n%s",
+                               algorithm_names[algorithm], schedule->settings));
+    struct moment at = {.now = DAY, .wall = NEW_YEAR};
+    const struct limiter limiter = {config, store_open_private(schedule->max_clients, &at)};
+    random_seed(seed);
+    for (int i = 0, address = 0; i < CALLS; i++) {
+        const int64_t pause = random_between(0, i % 80 < 40 ? 300 : 40);
+        at = (struct moment){at.now + pause, at.wall + pause};
+        for (int earlier = 0; earlier < i; earlier++) {
+            if (calls[earlier].running != NULL && calls[earlier].ends <= at.now)
+                finish_call(schedule, &calls[earlier], at.now);
+        }
+        if (random_between(0, schedule->max_clients <= ADDRESSES ? 3 : 60) == 0)
+            address = (int)random_between(0, ADDRESSES - 1);
+        calls[i].address = address;
+        make_call(schedule, &limiter, &calls[i], at.now);
+    }
+    store_close(limiter.store);
+    return config;
+}
+
+static int compare_times(const void *first, const void *second)
+{
+    return compare64(((const struct past *)first)->time, ((const struct past *)second)->time);
+}
+
+/* By when they start, so a leaky bucket has no queue to add. Its delays are whole milliseconds. */
+static void check_calls(struct rate rate, int address, int value, bool is_user)
+{
+    model.count = 0;
+    for (const struct call *call = calls; call < calls + CALLS; call++) {
+        if (call->kept > 0 && call->address == address && call->is_user == is_user &&
+            (value == ANY || call->value == value))
+            model.charges[model.count++] = (struct past){.time = call->starts, .cost = call->kept};
+    }
+    qsort(model.charges, (size_t)model.count, sizeof model.charges[0], compare_times);
+    model.rate = rate;
+    if (rate.algorithm != LEAKY_BUCKET) {
+        check_never_over();
+        return;
+    }
+    for (int first = 0; first < model.count; first++) {
+        int64_t sum = 0;
+        for (int next = first + 1; next < model.count; next++) {
+            const int64_t span = model.charges[next].time - model.charges[first].time;
+            sum += model.charges[next - 1].cost;
+            assert_in_range(sum, 0, (span + 1) * rate.amount / rate.window);
+        }
+    }
+}
+
+static void check_schedule(const struct schedule *schedule)
+{
+    for (uint64_t run = 0; run < CALL_RUNS * (LEAKY_BUCKET + 1); run++) {
+        struct config *config = run_calls(schedule, (enum algorithm)(run / CALL_RUNS), run);
+        const struct limit *limit = &config->limits.items[0];
+        for (int i = 0; i < 2 * ADDRESSES; i++) {
+            const bool is_user = i % 2;
+            const struct rate rate = limit_allowance(limit, is_user ? "user" : "anonymous")->rate;
+            check_calls(rate, i / 2, ANY, is_user);
+            for (int value = 0; value < VALUES && limit->inventable; value++)
+                check_calls(rate, i / 2, value, is_user);
+        }
+        config_free(config);
+    }
+}
+
+/* The second leaves an address no more than one of its values, so that its ceiling binds. */
+static const char *const ways_to_count[] = {"per = ip\n",
+                                            "per = param:v\nvalues_per_address = 1\n"};
+
+static void check_each_way(struct schedule schedule)
+{
+    const char *settings = schedule.settings;
+    for (size_t i = 0; i < COUNT_OF(ways_to_count); i++) {
+        schedule.settings = arena_printf(&scratch, "%s%s", ways_to_count[i], settings);
+        check_schedule(&schedule);
+    }
+}
+
+TEST(late_refunds_stay_within_the_bound)
+{
+    check_each_way((struct schedule){"refund = 302", CALLS, .refunded = 4});
+}
+
+TEST(late_measured_costs_stay_within_the_bound)
+{
+    check_each_way((struct schedule){"unit = reported\ncost = 2", CALLS, .measured = true});
+}
+
+TEST(dropped_waiters_stay_within_the_bound)
+{
+    check_each_way((struct schedule){"", CALLS, .drops = true});
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -271,8 +482,12 @@ int main(void)
         cmocka_unit_test(sliding_counter_follows_its_model),
         cmocka_unit_test(token_bucket_follows_its_model),
         cmocka_unit_test(leaky_bucket_follows_its_model),
-        cmocka_unit_test(a_log_of_many_pages_follows_its_model),
-        cmocka_unit_test(a_decision_reads_few_pages_of_a_long_log),
+        cmocka_unit_test(a_log_of_many_segments_follows_its_model),
+        cmocka_unit_test(a_decision_reads_few_segments_of_a_long_log),
+        cmocka_unit_test(a_token_bucket_refunds_no_more_than_is_due_and_little_less),
+        cmocka_unit_test(late_refunds_stay_within_the_bound),
+        cmocka_unit_test(late_measured_costs_stay_within_the_bound),
+        cmocka_unit_test(dropped_waiters_stay_within_the_bound),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -235,7 +235,7 @@ TEST(a_lapsed_charge_gives_nothing_back)
     }
 }
 
-TEST(entries_in_sealed_pages_are_given_back)
+TEST(entries_in_sealed_segments_are_given_back)
 {
     struct gauge *gauge = start_plain(SLIDING_LOG, 100, MINUTE);
     const int64_t start = gauge->at.now;
@@ -322,7 +322,7 @@ int main(void)
         cmocka_unit_test(debt_is_waited_out),
         cmocka_unit_test(a_charge_is_given_back_in_part_or_whole),
         cmocka_unit_test(a_lapsed_charge_gives_nothing_back),
-        cmocka_unit_test(entries_in_sealed_pages_are_given_back),
+        cmocka_unit_test(entries_in_sealed_segments_are_given_back),
         cmocka_unit_test(setting_the_wall_clock_neither_gives_nor_takes),
         cmocka_unit_test(time_that_goes_back_admits_nothing_extra),
         cmocka_unit_test(records_keep_their_stored_form),

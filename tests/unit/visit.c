@@ -38,6 +38,11 @@ void visit_answer(struct decision *decision, int status, int64_t reported)
     limiter_settle(decision, &(struct usage){&response, .complete = true, .reported = reported});
 }
 
+void visit_turn_away(struct decision *decision)
+{
+    limiter_cancel(decision);
+}
+
 bool visit_reset(const struct limiter *limiter, const char *client)
 {
     const struct account_query query = {client, .clear_buckets = true, .clear_bans = true};

@@ -13,6 +13,8 @@ struct decision *visit(const struct limiter *limiter, const char *address, const
 int visit_many(const struct limiter *limiter, const char *address, int count);
 /* Settles it as if the app had answered with `status`, and reported that cost unless it is -1. */
 void visit_answer(struct decision *decision, int status, int64_t reported);
+/* Gives its charges back, as when the queue has no room for it. */
+void visit_turn_away(struct decision *decision);
 /* What the `reset` command does. */
 bool visit_reset(const struct limiter *limiter, const char *client);
 
