@@ -1,7 +1,6 @@
 /* The configuration. Once loaded it is valid, and never changes. */
 #pragma once
 
-#include "config/index.h"
 #include "config/sources.h"
 #include "rate/rate.h"
 #include "request/origin.h"
@@ -111,9 +110,11 @@ struct limit {
     bool inventable;   /* a client can make up what it is counted by */
     int64_t slot_queue;
     struct {
-        size_t *items;
+        struct stand_in {
+            const struct limit *limit;
+        } * items;
         size_t count;
-    } stand_ins; /* the numbers of the limits whose `instead_of` names this one */
+    } stand_ins; /* the limits whose `instead_of` names this one */
 };
 
 struct interpreters {
@@ -200,7 +201,6 @@ struct config {
         struct plan *items;
         size_t count;
     } plans;
-    struct limit_index index;
     /* A line "FILE:LINE: ..." for each fault. If there are any, only `store.path` may be used. */
     struct text errors;
 };

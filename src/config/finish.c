@@ -155,11 +155,10 @@ static void link_stand_in(struct loader *loader, const struct limit *stand_in, c
                      "instead_of = %s: that limit has an instead_of too; name one that has none",
                      name);
     else if (found != NULL && !stand_in->dry_run)
-        *ARENA_APPEND(&config->arena, &limits[found - limits].stand_ins) =
-            (size_t)(stand_in - limits);
+        ARENA_APPEND(&config->arena, &limits[found - limits].stand_ins)->limit = stand_in;
 }
 
-static void place_limit(struct loader *loader, struct limit *limit)
+static void link_limit(struct loader *loader, struct limit *limit)
 {
     const struct config *config = loader->config;
     loader->path = limit->position.file;
@@ -183,6 +182,5 @@ void finish_config(struct loader *loader)
     network_set_sort(&config->server.proxies.trusted);
     network_set_sort(&config->server.exempt);
     for (size_t i = 0; i < config->limits.count; i++)
-        place_limit(loader, &config->limits.items[i]);
-    config->index = index_build(&config->arena, config->limits.items, config->limits.count);
+        link_limit(loader, &config->limits.items[i]);
 }

@@ -7,7 +7,7 @@
 #include "config/settings.h"
 #include "util/file.h"
 
-enum { ERRORS_MAX = 100, APPS_MAX = 256, PLANS_MAX = 64 };
+enum { ERRORS_MAX = 100, APPS_MAX = 256, LIMITS_MAX = 256, PLANS_MAX = 64 };
 
 static const char *const section_names[SECTIONS] = {"server", "store", "app", "limit", "plan"};
 

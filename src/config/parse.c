@@ -268,8 +268,7 @@ const char *parse_redis(const struct input *input, void *field)
 
 const char *parse_pattern(const struct input *input, void *field)
 {
-    return pattern_parse(input->arena, input->value,
-                         ARENA_APPEND(input->arena, (struct patterns *)field));
+    return patterns_add(input->arena, input->value, field);
 }
 
 const char *parse_response_tests(const struct input *input, void *field)

@@ -71,11 +71,10 @@ static bool surely_applies(const struct limit *limit, struct request *request)
     return true;
 }
 
-static bool has_stand_in(const struct config *config, const struct limit *limit,
-                         struct request *request)
+static bool has_stand_in(const struct limit *limit, struct request *request)
 {
     for (size_t i = 0; i < limit->stand_ins.count; i++) {
-        const struct limit *stand_in = &config->limits.items[limit->stand_ins.items[i]];
+        const struct limit *stand_in = limit->stand_ins.items[i].limit;
         if (request_runs(request, stand_in->program) && surely_applies(stand_in, request))
             return true;
     }
@@ -85,10 +84,10 @@ static bool has_stand_in(const struct config *config, const struct limit *limit,
 void charges_find(struct decision *decision, struct request *request)
 {
     const struct config *config = decision->limiter->config;
-    struct limit_set candidates = index_candidates(&config->index, request);
-    for (int number; (number = limit_set_take(&candidates)) >= 0;) {
+    for (size_t number = 0; number < config->limits.count; number++) {
         const struct limit *limit = &config->limits.items[number];
-        if (!request_runs(request, limit->program) || has_stand_in(config, limit, request))
+        if (patterns_cannot_match(&limit->match, request) ||
+            !request_runs(request, limit->program) || has_stand_in(limit, request))
             continue;
         /* Under either path, so that neither a rewrite nor a respelling escapes it. */
         int64_t cost = NO_COST;

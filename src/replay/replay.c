@@ -81,7 +81,6 @@ void replay_open(struct replay *replay, const struct config *config)
         }
         *ARENA_APPEND(&replay->arena, &driven->limits) = *limit;
     }
-    driven->index = index_build(&replay->arena, driven->limits.items, driven->limits.count);
     replay->tallies = arena_alloc(&replay->arena, driven->limits.count * sizeof *replay->tallies);
     replay->limiter =
         (struct limiter){driven, store_open_private(config->store.max_clients, &replay->clock)};

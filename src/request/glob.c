@@ -83,3 +83,19 @@ bool glob_covers(const char *glob, const char *path)
 {
     return strcmp(glob, "/") == 0 || run(glob, path, true);
 }
+
+uint64_t path_segments(const char *path)
+{
+    uint64_t bits = 0;
+    while (*path == '/') {
+        uint64_t hash = 0;
+        bool is_plain = true;
+        for (path++; *path != '/' && *path != '\0'; path++) {
+            hash = (hash + (uint8_t)ascii_lower(*path)) * UINT64_C(0x9e3779b97f4a7c15);
+            is_plain = is_plain && *path != '*';
+        }
+        if (is_plain && hash != 0)
+            bits |= UINT64_C(1) << (hash >> 58) | UINT64_C(1) << (hash >> 52 & 63);
+    }
+    return bits;
+}

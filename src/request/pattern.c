@@ -88,6 +88,7 @@ static const char *parse_location(struct arena *arena, char *word, struct patter
         percent_decode(slash, false);
         path_normalize(slash);
         pattern->path = slash;
+        pattern->segments = path_segments(slash);
     }
     return query != NULL ? parse_fields(arena, query, pattern) : NULL;
 }
@@ -138,6 +139,15 @@ const char *pattern_parse(struct arena *arena, const char *text, struct pattern 
     const size_t tests = pattern->methods.count + pattern->params.count + pattern->fields.count;
     if (problem == NULL && tests == 0 && pattern->path == NULL)
         return "expected a pattern, such as /login";
+    return problem;
+}
+
+const char *patterns_add(struct arena *arena, const char *text, struct patterns *patterns)
+{
+    const uint64_t shared = patterns->count > 0 ? patterns->shared_segments : UINT64_MAX;
+    struct pattern *pattern = ARENA_APPEND(arena, patterns);
+    const char *problem = pattern_parse(arena, text, pattern);
+    patterns->shared_segments = shared & pattern->segments;
     return problem;
 }
 

@@ -1,5 +1,6 @@
 #include "request/request.h"
 
+#include <assert.h>
 #include <ctype.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -134,8 +135,11 @@ static void add_path(struct request *request, const char *start, size_t size, co
     if (encoded)
         percent_decode(path, false);
     path_normalize(path);
-    if (request->path_count == 0 || strcmp(request->paths[0], path) != 0)
-        request->paths[request->path_count++] = path;
+    if (request->path_count > 0 && strcmp(request->paths[0], path) == 0)
+        return;
+    assert(request->path_count < COUNT_OF(request->paths));
+    request->paths[request->path_count++] = path;
+    request->segments |= path_segments(path);
 }
 
 /* Apache passes on a target such as http://host/path as it came. */

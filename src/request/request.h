@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 #include "util/alloc.h"
@@ -32,6 +33,7 @@ struct request {
     /* What the client asked for, and what the server made of it if that differs. */
     const char *paths[2];
     size_t path_count;
+    uint64_t segments; /* of both: see path_segments */
     const char *query;
     /* The file that will answer; "" if none will. NULL if nobody knows, as in a log. */
     const char *program;

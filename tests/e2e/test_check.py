@@ -115,3 +115,13 @@ def test_two_sections_of_one_name_are_an_error_that_names_both_files(site, serve
 def test_a_config_that_cannot_be_read(site):
     assert "No such file" in site.run("check", status=78).stderr
     assert "Is a directory" in site.run("-c", site.state, "check", status=78).stderr
+
+
+def test_instead_of_holds_when_replay_leaves_out_another_limit(site):
+    site.configure(
+        "[limit slots]\nconcurrent = 2\n[limit a]\nrate = 1/hour\n"
+        "[limit b]\nmatch = /b\ninstead_of = a\nrate = 9/hour"
+    )
+    line = '192.0.2.1 - - [02/Jan/2027:15:00:00 +0000] "GET /{} HTTP/1.1" 200 5\n'
+    found = site.json("replay", site.write("a.log", "".join(map(line.format, "aabb"))))["limits"]
+    assert [(limit["allowed"], limit["refused"]) for limit in found] == [(1, 1), (2, 0)]

@@ -28,6 +28,32 @@ TEST(globs_agree_with_backtracking)
     }
 }
 
+TEST(the_quick_look_never_rules_out_a_match)
+{
+    random_seed(2);
+    int matched = 0;
+    int missed = 0;
+    int ruled_out = 0;
+    for (int i = 0; i < 20000; i++) {
+        struct patterns patterns = {0};
+        for (int64_t count = random_between(1, 3); count > 0; count--) {
+            const char *glob = arena_printf(&scratch, "/%s", random_text("aaBBc///*", 6));
+            assert_null(patterns_add(&scratch, glob, &patterns));
+        }
+        struct request *request = request_with(
+            PARAMS(arena_printf(&scratch, "REQUEST_URI=/%s", random_text("aAbc//*", 8)),
+                   arena_printf(&scratch, "SCRIPT_NAME=/%s", random_text("aAbc//", 4))));
+        bool matches = false;
+        for (size_t j = 0; j < request->path_count; j++)
+            matches |= patterns_match(&patterns, request, request->paths[j], DOUBT_MATCHES);
+        assert_false(matches && patterns_cannot_match(&patterns, request));
+        matched += matches;
+        missed += !matches;
+        ruled_out += patterns_cannot_match(&patterns, request);
+    }
+    assert_true(matched > 1000 && ruled_out > missed / 2);
+}
+
 TEST(many_stars_do_not_take_exponential_time)
 {
     const char *glob = arena_printf(&scratch, "/%sb", repeated("*a", 100));
@@ -139,6 +165,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(globs_agree_with_backtracking),
+        cmocka_unit_test(the_quick_look_never_rules_out_a_match),
         cmocka_unit_test(many_stars_do_not_take_exponential_time),
         cmocka_unit_test(a_respelled_path_is_the_same_path),
         cmocka_unit_test(a_rewritten_request_has_both_paths),
