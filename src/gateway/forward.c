@@ -6,7 +6,7 @@
 #include "answer/page.h"
 #include "answer/quota.h"
 #include "client/cookie.h"
-#include "gateway/download.h"
+#include "gateway/delivery.h"
 #include "util/log.h"
 #include "util/number.h"
 
@@ -67,11 +67,11 @@ static void write_status(struct text *head, const struct request *request,
         status_add(head, response->status, response->reason);
 }
 
-static void send_head(struct download *download, struct request *request, struct decision *decision,
+static void send_head(struct delivery *delivery, struct request *request, struct decision *decision,
                       struct response *response)
 {
     struct text head = {0};
-    write_status(&head, request, response, download->exchange->server_redirects);
+    write_status(&head, request, response, delivery->exchange->server_redirects);
     bool is_first = false;
     const struct strings cookies = cookies_to_set(decision, request, response, &is_first);
     if (cookies.count > 0)
@@ -86,7 +86,7 @@ static void send_head(struct download *download, struct request *request, struct
     if (head.size == 0)
         status_add(&head, response->status, response->reason);
     text_put(&head, "\r\n");
-    download_send(download, (struct piece){head.bytes, head.size});
+    delivery_send(delivery, (struct piece){head.bytes, head.size});
     text_free(&head);
 }
 
@@ -104,24 +104,24 @@ static void start_app(struct app_run *run, struct exchange *exchange, struct app
 }
 
 /* Settles before the client hears each part, so that its next request finds the refund made. */
-static void pass_answer(struct download *download, struct request *request,
+static void pass_answer(struct delivery *delivery, struct request *request,
                         struct decision *decision, struct response *response, struct usage *usage)
 {
     usage->reported = reported_cost(response);
     limiter_settle(decision, usage);
-    send_head(download, request, decision, response);
+    send_head(delivery, request, decision, response);
 
     char *seen =
         refund_needs_body(decision) ? arena_alloc(request->arena, RESPONSE_BODY_SEEN) : NULL;
     response->body = seen;
-    for (struct piece piece; download_next(download, &piece);) {
+    for (struct piece piece; delivery_next(delivery, &piece);) {
         if (seen != NULL && response->body_size < RESPONSE_BODY_SEEN) {
             const size_t part = min_size(piece.size, RESPONSE_BODY_SEEN - response->body_size);
             memcpy(seen + response->body_size, piece.bytes, part);
             response->body_size += part;
             limiter_settle(decision, usage);
         }
-        download_send(download, piece);
+        delivery_send(delivery, piece);
     }
 }
 
@@ -142,23 +142,23 @@ int forward(struct exchange *exchange, struct request *request, const struct rou
     char buffer[APP_BUFFER_SIZE];
     struct app_run run;
     struct upload upload;
-    struct download download;
+    struct delivery delivery;
     start_app(&run, exchange,
               (struct app_call){.route = route, .request = request, .buffer = buffer},
               &decision->client);
     upload_start(&upload, exchange, &run);
-    download_start(&download, &upload);
+    delivery_start(&delivery, &upload);
 
     struct response response = {0};
     struct usage usage = {.response = &response, .reported = -1};
-    const bool has_head = download_head(&download, &response);
+    const bool has_head = delivery_head(&delivery, &response);
     if (has_head)
-        pass_answer(&download, request, decision, &response, &usage);
+        pass_answer(&delivery, request, decision, &response, &usage);
 
     app_wait(&run);
     upload_finish(&upload);
     const struct app_result result = app_finish(&run);
-    download_finish(&download, &result);
+    delivery_finish(&delivery, &result);
     limiter_leave(decision);
 
     if (!has_head)

@@ -1,12 +1,12 @@
 /*
  * The answer, on its way from the app to the client. While it waits for the app, it sends on what
- * is buffered and listens to the web server. All for the client passes through download_send.
+ * is buffered and listens to the web server. All for the client passes through delivery_send.
  */
 #pragma once
 
 #include "gateway/upload.h"
 
-struct download {
+struct delivery {
     struct exchange *exchange;
     struct app_run *run;
     struct upload *upload;
@@ -17,11 +17,11 @@ struct download {
     bool has_ended; /* the client has all of it, and the app works on */
 };
 
-void download_start(struct download *download, struct upload *upload);
+void delivery_start(struct delivery *delivery, struct upload *upload);
 /* Waits until there is a head and the server will take it. False if there will be none. */
-bool download_head(struct download *download, struct response *response);
+bool delivery_head(struct delivery *delivery, struct response *response);
 /* Waits for the next piece of the body. False at its end. */
-bool download_next(struct download *download, struct piece *piece);
-void download_send(struct download *download, struct piece piece);
+bool delivery_next(struct delivery *delivery, struct piece *piece);
+void delivery_send(struct delivery *delivery, struct piece piece);
 /* Logs a failure, and marks the exchange if that has cut the answer short. */
-void download_finish(const struct download *download, const struct app_result *result);
+void delivery_finish(const struct delivery *delivery, const struct app_result *result);
