@@ -3,8 +3,6 @@
  * connection at a time, so an idle one that we kept would take that child from everybody else.
  */
 #include <errno.h>
-#include <netinet/in.h>
-#include <netinet/tcp.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -13,54 +11,51 @@
 #include "util/file.h"
 #include "util/number.h"
 
-static void write_request_start(const struct app_call *call, bool has_body, struct text *out)
+/* False sets errno. */
+static bool send_params(const struct app_call *call, int fd, bool has_body)
 {
+    struct text out = {0};
     const char begin[sizeof(FCGI_BeginRequestBody)] = {0, FCGI_RESPONDER};
-    packets_write(out, FCGI_BEGIN_REQUEST, begin, sizeof begin);
+    packets_write(&out, FCGI_BEGIN_REQUEST, begin, sizeof begin);
     const struct string_vector environment = environment_for(call);
     struct text params = {0};
     for (size_t i = 0; i < environment.count; i++) {
         /* PHP cannot read a param that is split between two packets. */
         if (params.size > 0 && params.size + strlen(environment.items[i]) + 8 > FCGI_MAX_LENGTH) {
-            packets_write(out, FCGI_PARAMS, params.bytes, params.size);
+            packets_write(&out, FCGI_PARAMS, params.bytes, params.size);
             text_clear(&params);
         }
         packets_add_param(&params, environment.items[i]);
     }
     if (params.size > 0)
-        packets_write(out, FCGI_PARAMS, params.bytes, params.size);
-    packets_write(out, FCGI_PARAMS, "", 0);
+        packets_write(&out, FCGI_PARAMS, params.bytes, params.size);
+    packets_write(&out, FCGI_PARAMS, "", 0);
     if (!has_body)
-        packets_write(out, FCGI_STDIN, "", 0);
+        packets_write(&out, FCGI_STDIN, "", 0);
+    const bool sent = file_write_all(fd, out.bytes, out.size);
     text_free(&params);
+    text_free(&out);
+    return sent;
 }
 
-/* Connects and sends the params. It blocks, as the app's backlog is where a request waits. */
+/* It blocks, as the app's backlog is where a request waits. */
 static void start(struct app_run *run)
 {
     const bool has_body = request_has_body(run->call.request);
     const struct app *app = run->call.route->app;
-    const struct endpoint *endpoint = &app->endpoint;
-    const int fd = socket(endpoint->address.ss_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd < 0) {
-        app_fail(run, 502, "cannot reach it: %s", strerror(errno));
-        return;
-    }
+    const char *lookup_problem = NULL;
+    const int fd = endpoint_connect(app->fastcgi, &app->endpoint,
+                                    min64(app->timeout, app->max_time), &lookup_problem);
     run->watches[WATCH_OUTPUT].fd = fd;
     run->input = has_body ? fd : -1;
-    socket_set_patience(fd, min64(app->timeout, app->max_time));
-    if (endpoint->address.ss_family != AF_UNIX)
-        setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    struct text packets = {0};
-    write_request_start(&run->call, has_body, &packets);
-    const bool sent =
-        connect(fd, (const struct sockaddr *)&endpoint->address, endpoint->size) == 0 &&
-        file_write_all(fd, packets.bytes, packets.size);
-    if (!sent && (errno == EAGAIN || errno == EINPROGRESS))
+    if (fd >= 0 && send_params(&run->call, fd, has_body))
+        return;
+    if (lookup_problem != NULL)
+        app_fail(run, 502, "cannot look up its name: %s", lookup_problem);
+    else if (errno == EAGAIN || errno == EINPROGRESS)
         app_fail(run, 504, "it took no request within its timeout");
-    else if (!sent)
+    else
         app_fail(run, 502, "cannot reach it: %s", strerror(errno));
-    text_free(&packets);
 }
 
 static void queue_input(struct app_run *run, const char *bytes, size_t size)

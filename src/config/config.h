@@ -1,4 +1,7 @@
-/* The configuration. Once loaded it is valid, and never changes. */
+/*
+ * The configuration. Once loaded it is valid, and never changes. Whether it is valid depends on the
+ * text of its files alone, so that a saved copy loads whatever the state of the host.
+ */
 #pragma once
 
 #include "config/sources.h"
@@ -130,8 +133,8 @@ struct app {
     const char *cgi;
     struct interpreters interpreter;
     const char *fastcgi;
-    struct endpoint endpoint;
-    struct strings scripts; /* globs */
+    struct endpoint endpoint; /* as endpoint_parse leaves it */
+    struct strings scripts;   /* globs */
     struct patterns match;
     struct strings env;
     int64_t timeout;

@@ -20,6 +20,14 @@ static uint64_t stamp_of(const char *path)
     return hash_bytes(0, facts, sizeof facts);
 }
 
+/* A shortage is no fault of the file's. A stamp that is not the file's has it read again. */
+static const char *explain_errno(struct source *source)
+{
+    if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
+        source->stamp++;
+    return errno == EFBIG ? "it is larger than 16 MiB" : strerror(errno);
+}
+
 /* Drops a byte order mark, and makes the line ends of Windows and old Macs plain. */
 static const char *tidy(struct arena *arena, const char *raw)
 {
@@ -36,12 +44,12 @@ static const char *tidy(struct arena *arena, const char *raw)
     return content;
 }
 
-static const char *read_disk(struct arena *arena, const char *path, const char **problem)
+static const char *read_disk(struct arena *arena, struct source *source, const char **problem)
 {
     struct text raw = {0};
     const char *content = NULL;
-    if (!file_read(path, SOURCE_SIZE_MAX, &raw))
-        *problem = errno == EFBIG ? "it is larger than 16 MiB" : strerror(errno);
+    if (!file_read(source->path, SOURCE_SIZE_MAX, &raw))
+        *problem = explain_errno(source);
     else if (strlen(text_string(&raw)) < raw.size)
         *problem = "it has NUL bytes, as UTF-16 (\"Unicode\") does: save it as UTF-8 text";
     else
@@ -70,7 +78,7 @@ const char *sources_read(struct arena *arena, struct sources *sources, const cha
     /* The stamp is taken first, so a change made while reading still shows as one. */
     struct source source = {.path = path, .stamp = stamp_of(path)};
     source.content = sources->bundle != NULL ? read_bundle(arena, sources->bundle, path, problem)
-                                             : read_disk(arena, path, problem);
+                                             : read_disk(arena, &source, problem);
     *ARENA_APPEND(arena, sources) = source;
     return source.content;
 }
@@ -81,12 +89,12 @@ static int is_visible(const struct dirent *entry)
 }
 
 /* Each name ends in a slash, which no name can hold. */
-static const char *list_disk(struct arena *arena, const char *folder, const char **problem)
+static const char *list_disk(struct arena *arena, struct source *source, const char **problem)
 {
     struct dirent **entries = NULL;
-    const int count = scandir(folder, &entries, is_visible, alphasort);
+    const int count = scandir(source->path, &entries, is_visible, alphasort);
     if (count < 0 && errno != ENOENT && errno != ENOTDIR)
-        *problem = strerror(errno);
+        *problem = explain_errno(source);
     struct text names = {0};
     for (int i = 0; i < count; i++) {
         text_printf(&names, "%s/", entries[i]->d_name);
@@ -102,7 +110,7 @@ struct strings sources_list(struct arena *arena, struct sources *sources, const 
     struct source source = {.path = folder, .stamp = stamp_of(folder)};
     const char *lacking = NULL;
     source.content = sources->bundle != NULL ? read_bundle(arena, sources->bundle, folder, &lacking)
-                                             : list_disk(arena, folder, problem);
+                                             : list_disk(arena, &source, problem);
     if (source.content == NULL)
         source.content = "";
     *ARENA_APPEND(arena, sources) = source;

@@ -84,7 +84,7 @@ static void remove_stale_socket(const char *path, const struct endpoint *endpoin
 static const char *bind_own(struct listener *listener, const char *address)
 {
     struct endpoint endpoint;
-    const char *problem = endpoint_parse(address, &endpoint);
+    const char *problem = endpoint_resolve(address, &endpoint);
     if (problem != NULL || (problem = check_reach(listener, &endpoint)) != NULL)
         return problem;
     const char *path = endpoint_path(address);

@@ -210,6 +210,7 @@ TEST(each_mistake_is_named_with_its_line)
         {"[server]\nthreads = 0", "2: threads = 0: expected a number from 1"},
         {"[app]\ntimeout = 5s", "1: an [app] needs either"},
         {"[app]\nfastcgi = a.sock\n[limit]\nrate = 1/s\nunit = cpu-ms", "4: unit = cpu-ms needs"},
+        {"[app]\nfastcgi = [::x]:9000", "2: fastcgi = [::x]:9000: expected a socket's path"},
         {"[plan p]\ngrant = 302", "2: grant needs the cookie"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
