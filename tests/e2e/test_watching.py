@@ -13,6 +13,7 @@ from harness.apps import browse
 from harness.servers import FASTCGI, Server
 from harness.site import address, query
 from harness.system import SOURCE, UNPRIVILEGED, need, until
+from test_redis import Redis
 
 LIMITS = "[limit pages]\nrate = 3/min\n[limit trial]\nrate = 1/min\ndry_run = yes\n"
 MARKUP = '<img src=x onerror="document.title=1">'
@@ -77,6 +78,14 @@ def test_a_limit_that_has_reached_max_clients_is_warned_of(site, serve):
     assert all(warning in page for page in pages())
     site.configure(limits, store="max_clients = 4")
     assert warnings() == [None, None]
+
+
+def test_max_clients_is_no_concern_while_redis_counts(site):
+    redis = Redis(site)
+    site.configure(LIMITS, store="max_clients = 1").run("take", "pages", "192.0.2.1")
+    assert site.totals("pages")["warning"]
+    site.configure(LIMITS, store=f"max_clients = 1\n{redis.setting}")
+    assert site.totals("pages")["clients"] == 1 and site.totals("pages")["warning"] is None
 
 
 def test_a_refusal_writes_nothing_to_sqlite(site, serve):
