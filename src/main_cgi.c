@@ -1,4 +1,4 @@
-#include "worker/plain.h"
+#include "worker/worker.h"
 
 /* It takes no arguments, because web servers make arguments out of query strings. */
 int main(void)

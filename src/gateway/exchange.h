@@ -31,7 +31,7 @@ struct exchange_steps {
     void (*end)(void *exchange);
     /* Makes a `read` in another thread return. */
     void (*stop_reading)(void *exchange);
-    /* Never blocks. It is worth asking when `server_fd` is readable. */
+    /* Never blocks. It is worth asking when `server_fd` is readable, and NULL if there is none. */
     enum server_news (*listen)(void *exchange);
     /* Bounds each later read and write. */
     void (*set_patience)(void *exchange, int64_t patience);

@@ -1,4 +1,4 @@
-/* Runs the pattern as an automaton: `live[i]` says that the text so far can bring it to place i. */
+/* Runs the pattern as an automaton: `reached[i]` says that the text so far can bring it to i. */
 #include "request/glob.h"
 
 #include <assert.h>
@@ -6,47 +6,47 @@
 
 #include "util/text.h"
 
-struct machine {
+struct automaton {
     const char *glob;
     size_t size;
     bool is_path;
-    bool live[GLOB_MAX + 1];
+    bool reached[GLOB_MAX + 1];
 };
 
-static bool crosses_slash(const struct machine *machine, size_t i)
+static bool crosses_slash(const struct automaton *automaton, size_t i)
 {
-    return !machine->is_path || machine->glob[i + 1] == '*';
+    return !automaton->is_path || automaton->glob[i + 1] == '*';
 }
 
 /* Follows what can match nothing: a star, and a whole segment of "**" with its slash. */
-static void skip_empty(struct machine *machine)
+static void skip_empty(struct automaton *automaton)
 {
-    for (size_t i = 0; i < machine->size; i++) {
-        if (!machine->live[i])
+    for (size_t i = 0; i < automaton->size; i++) {
+        if (!automaton->reached[i])
             continue;
-        if (machine->glob[i] == '*')
-            machine->live[i + 1] = true;
-        else if (machine->is_path && strncmp(&machine->glob[i], "/**", 3) == 0 &&
-                 (machine->glob[i + 3] == '/' || machine->glob[i + 3] == '\0'))
-            machine->live[i + 3] = true;
+        if (automaton->glob[i] == '*')
+            automaton->reached[i + 1] = true;
+        else if (automaton->is_path && strncmp(&automaton->glob[i], "/**", 3) == 0 &&
+                 (automaton->glob[i + 3] == '/' || automaton->glob[i + 3] == '\0'))
+            automaton->reached[i + 3] = true;
     }
 }
 
 /* Returns false once nothing can match any more. */
-static bool advance(struct machine *machine, char c)
+static bool advance(struct automaton *automaton, char c)
 {
     bool any = false;
-    machine->live[machine->size] = false;
-    for (size_t i = machine->size; i-- > 0;) {
-        if (!machine->live[i])
+    automaton->reached[automaton->size] = false;
+    for (size_t i = automaton->size; i-- > 0;) {
+        if (!automaton->reached[i])
             continue;
-        if (machine->glob[i] == '*') {
-            machine->live[i] = c != '/' || crosses_slash(machine, i);
+        if (automaton->glob[i] == '*') {
+            automaton->reached[i] = c != '/' || crosses_slash(automaton, i);
         } else {
-            machine->live[i] = false;
-            machine->live[i + 1] |= ascii_lower(machine->glob[i]) == ascii_lower(c);
+            automaton->reached[i] = false;
+            automaton->reached[i + 1] |= ascii_lower(automaton->glob[i]) == ascii_lower(c);
         }
-        any = any || machine->live[i] || machine->live[i + 1];
+        any = any || automaton->reached[i] || automaton->reached[i + 1];
     }
     return any;
 }
@@ -58,18 +58,18 @@ static bool run(const char *glob, const char *text, bool is_path)
         if (ascii_lower(*glob) != ascii_lower(*text))
             return false;
     }
-    struct machine machine;
-    machine.glob = glob;
-    machine.size = strlen(glob);
-    machine.is_path = is_path;
-    assert(machine.size <= GLOB_MAX);
-    memset(machine.live, 0, machine.size + 1);
-    machine.live[0] = true;
+    struct automaton automaton;
+    automaton.glob = glob;
+    automaton.size = strlen(glob);
+    automaton.is_path = is_path;
+    assert(automaton.size <= GLOB_MAX);
+    memset(automaton.reached, 0, automaton.size + 1);
+    automaton.reached[0] = true;
     for (;; text++) {
-        skip_empty(&machine);
-        if (machine.live[machine.size] && (*text == '\0' || (is_path && *text == '/')))
+        skip_empty(&automaton);
+        if (automaton.reached[automaton.size] && (*text == '\0' || (is_path && *text == '/')))
             return true;
-        if (*text == '\0' || !advance(&machine, *text))
+        if (*text == '\0' || !advance(&automaton, *text))
             return false;
     }
 }

@@ -8,8 +8,7 @@
 #include "util/alloc.h"
 
 struct body_source {
-    /* As read(2), but it blocks until there is something to say. NULL if there is no body to see.
-     */
+    /* As read(2), but it always blocks. NULL if there is no body to see. */
     ssize_t (*read)(void *context, char *buffer, size_t size);
     void *context;
 };

@@ -11,7 +11,7 @@
 
 #include "util/endpoint.h"
 #include "util/file.h"
-#include "worker/opening.h"
+#include "worker/peek.h"
 
 enum { SYSTEMD_FD = 3, BACKLOG = 4096 };
 

@@ -1,6 +1,5 @@
-#include "worker/plain.h"
-
 #include <errno.h>
+#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -13,8 +12,8 @@
 #include "util/log.h"
 #include "util/number.h"
 #include "worker/last_good.h"
-#include "worker/process.h"
 #include "worker/reload.h"
+#include "worker/worker.h"
 
 enum { LOOK_INTERVAL = 50 };
 
@@ -60,12 +59,6 @@ static void end_output(void *context)
     (void)context;
     if (freopen("/dev/null", "w", stdout) == NULL)
         log_line("cannot close the output: %s", strerror(errno));
-}
-
-static enum server_news hear_nothing(void *context)
-{
-    (void)context;
-    return SERVER_SILENT;
 }
 
 static void stop_reading(void *context)
@@ -126,10 +119,22 @@ static int handle(struct exchange *exchange)
     return config != NULL ? EX_OK : EX_CONFIG;
 }
 
+void process_prepare(void)
+{
+    int fd = 0;
+    while ((fd = open("/dev/null", O_RDWR)) >= 0 && fd <= STDERR_FILENO) {
+    }
+    if (fd >= 0)
+        close(fd);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then one more full disk */
+    signal(SIGCHLD, SIG_DFL);
+}
+
 int plain_run(void)
 {
     static const struct exchange_steps steps = {read_body,    write_out,    flush_out,
-                                                end_output,   stop_reading, hear_nothing,
+                                                end_output,   stop_reading, NULL,
                                                 set_patience, is_abandoned};
     process_prepare();
     const struct request request = {.params = (const char *const *)environ};

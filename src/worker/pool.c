@@ -8,6 +8,7 @@
  */
 #include "worker/pool.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +20,7 @@
 #include "util/log.h"
 #include "util/number.h"
 #include "util/thread.h"
-#include "worker/opening.h"
+#include "worker/peek.h"
 
 enum {
     DESCRIPTORS_WANTED = 16384,
@@ -78,6 +79,7 @@ static bool change_state(struct connection *connection, enum state from, enum st
 
 static void hang_up(struct pool *pool, int fd)
 {
+    assert(pool->connections[fd].state == BUSY || pool->connections[fd].state == BUSY_MARKED);
     /* A child that is being spawned shares the descriptor, and would keep it in the set. */
     if (pool->connections[fd].is_watched)
         watch(pool, EPOLL_CTL_DEL, fd, 0);
@@ -114,18 +116,17 @@ static void hand_over(struct pool *pool, int fd)
 static bool take_request(struct pool *pool, int fd)
 {
     struct connection *connection = &pool->connections[fd];
-    const enum opening opening = opening_peek(fd);
-    if (opening == OPENING_PARTIAL && connection->is_kept) {
+    const enum peeked found = peek_at_socket(fd);
+    if (found == PEEKED_PARTIAL && connection->is_kept) {
         connection->since = clock_boot();
         connection->is_kept = false;
     }
-    if (opening == OPENING_NONE || opening == OPENING_PARTIAL)
+    if (found == PEEKED_NOTHING || found == PEEKED_PARTIAL)
         return true;
-    if (opening == OPENING_WHOLE && connection->is_watched) /* or its body would wake others */
+    if (found == PEEKED_WHOLE && connection->is_watched) /* or its body would wake others */
         connection->is_watched = !watch(pool, EPOLL_CTL_DEL, fd, 0);
-    if ((opening == OPENING_WHOLE || opening == OPENING_WHOLE_NO_BODY) &&
-        responder_serve(&pool->responder, fd, opening == OPENING_WHOLE_NO_BODY) &&
-        !pool->stopping) {
+    if ((found == PEEKED_WHOLE || found == PEEKED_WHOLE_NO_BODY) &&
+        responder_serve(&pool->responder, fd, found == PEEKED_WHOLE_NO_BODY) && !pool->stopping) {
         connection->since = clock_boot();
         connection->is_kept = true;
         return true;
@@ -175,8 +176,8 @@ static void make_room(struct pool *pool)
     const int fd = take_longest_parked(pool);
     if (fd < 0)
         return;
-    const enum opening opening = opening_peek(fd);
-    if (opening != OPENING_WHOLE && opening != OPENING_WHOLE_NO_BODY)
+    const enum peeked found = peek_at_socket(fd);
+    if (found != PEEKED_WHOLE && found != PEEKED_WHOLE_NO_BODY)
         hang_up(pool, fd);
     else
         hand_over(pool, fd);
@@ -194,7 +195,8 @@ static int admit(struct pool *pool)
         return -1;
     }
     struct connection *connection = &pool->connections[fd];
-    change_state(connection, CLOSED, BUSY);
+    assert(connection->state == CLOSED);
+    connection->state = BUSY;
     pool->open++;
     connection->is_watched = false;
     connection->is_kept = false;
@@ -315,8 +317,7 @@ void pool_stop(struct pool *pool)
 {
     pool->stopping = true;
     watch(pool, EPOLL_CTL_DEL, pool->listener->fd, 0);
-    /* What is queued on an inherited socket waits for the next worker. On our own it would be lost.
-     */
+    /* What is queued on an inherited socket waits for the next worker. On our own it is lost. */
     for (int fd; pool->listener->is_own && (fd = admit(pool)) >= 0;)
         hand_over(pool, fd);
 }

@@ -1,5 +1,6 @@
 #include "worker/responder.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fastcgi.h>
 #include <fcgiapp.h>
@@ -29,6 +30,41 @@ struct session {
     bool has_ended; /* the response */
 };
 
+/* The next three alone touch fields that libfcgi calls private, each for want of a call. */
+
+/*
+ * FCGX_Accept_r can only accept by itself, and then blocks in a thread until the params have come.
+ * So it is told that `fd` is a kept connection. Returns whether the server asks to keep it, which
+ * only FCGX_Finish_r would show, by closing a descriptor that is the pool's.
+ */
+static bool accept_on(FCGX_Request *request, int fd)
+{
+    FCGX_InitRequest(request, -1, 0);
+    request->ipcFd = fd;
+    request->keepConnection = 1;
+    /* It fails only on what the peek has ruled out, and would then have closed `fd`. */
+    if (FCGX_Accept_r(request) < 0)
+        abort();
+    return request->keepConnection;
+}
+
+/* FCGX_GetStr waits for all that is asked for, which would hold up a body that comes in parts. */
+static size_t bytes_buffered(const FCGX_Stream *in)
+{
+    return (size_t)(in->stop - in->rdNext);
+}
+
+/* Returns 0 or an error. FCGX_StartFilterData also reads on after the body, but only in a filter.
+ */
+static int read_past_end(FCGX_Stream *in)
+{
+    in->isClosed = false;
+    const int error = FCGX_GetChar(in) == EOF ? FCGX_GetError(in) : FCGX_PROTOCOL_ERROR;
+    FCGX_ClearError(in);
+    in->isClosed = true;
+    return error;
+}
+
 static void set_patience(void *context, int64_t patience)
 {
     struct session *session = context;
@@ -44,7 +80,6 @@ static void note_abort(struct session *session, int error)
         session->was_aborted = true;
 }
 
-/* FCGX_GetStr waits until it has all that was asked for, so it is asked for what it has. */
 static ssize_t read_body(void *context, char *buffer, size_t size)
 {
     struct session *session = context;
@@ -58,8 +93,7 @@ static ssize_t read_body(void *context, char *buffer, size_t size)
         return session->body_ended ? 0 : -1;
     }
     buffer[0] = (char)first;
-    return 1 +
-           FCGX_GetStr(buffer + 1, (int)min_size(size - 1, (size_t)(in->stop - in->rdNext)), in);
+    return 1 + FCGX_GetStr(buffer + 1, (int)min_size(size - 1, bytes_buffered(in)), in);
 }
 
 static bool write_to(struct session *session, FCGX_Stream *stream, const char *bytes, size_t size)
@@ -94,21 +128,14 @@ static void stop_reading(void *context)
     shutdown(((struct session *)context)->fd, SHUT_RD);
 }
 
-/*
- * libfcgi answers a second BEGIN and management packets as it reads, and fails at an ABORT. It has
- * no call to read on after the body, so its stream is opened again by hand.
- */
+/* libfcgi answers a second BEGIN and management packets as it reads, and fails at an ABORT. */
 static enum server_news listen_to_server(void *context)
 {
     struct session *session = context;
-    FCGX_Stream *in = session->request.in;
     if (!session->body_ended || session->was_aborted)
         return session->was_aborted ? SERVER_ABORTED : SERVER_HUNG_UP;
     fcntl(session->fd, F_SETFL, O_NONBLOCK);
-    in->isClosed = false;
-    const int error = FCGX_GetChar(in) == EOF ? FCGX_GetError(in) : FCGX_PROTOCOL_ERROR;
-    FCGX_ClearError(in);
-    in->isClosed = true;
+    const int error = read_past_end(session->request.in);
     fcntl(session->fd, F_SETFL, 0);
     if (error == 0 || error == EAGAIN)
         return SERVER_SILENT;
@@ -134,6 +161,7 @@ static bool end_request(struct session *session)
 {
     if (!session->has_no_body) /* then more may have come with the body, and be owed an answer */
         listen_to_server(session);
+    assert(!session->has_ended);
     session->has_ended = true;
     if (!session->exchange.cut_short || session->was_aborted)
         return FCGX_FClose(session->request.err) == 0 && FCGX_FClose(session->request.out) == 0;
@@ -157,13 +185,7 @@ bool responder_serve(const struct responder *responder, int fd, bool has_no_body
                                                 set_patience, is_abandoned};
     struct session session = {.fd = fd, .has_no_body = has_no_body};
     FCGX_Request *request = &session.request;
-    /* To libfcgi this is a kept connection, with no listener behind it. */
-    FCGX_InitRequest(request, -1, 0);
-    request->ipcFd = fd;
-    request->keepConnection = 1;
-    /* It fails only on what the opening has ruled out, and would then have closed `fd`. */
-    if (FCGX_Accept_r(request) < 0)
-        abort();
+    const bool server_keeps = accept_on(request, fd);
 
     struct exchange *exchange = &session.exchange;
     *exchange = (struct exchange){
@@ -179,8 +201,8 @@ bool responder_serve(const struct responder *responder, int fd, bool has_no_body
     gateway_handle(limiter, exchange);
     log_attach(NULL);
 
-    const bool keep = !session.has_ended && end_request(&session) && request->keepConnection &&
-                      exchange->body_was_read;
+    const bool keep =
+        !session.has_ended && end_request(&session) && server_keeps && exchange->body_was_read;
     FCGX_Free(request, 0);
     reloader_release(limiter);
     return keep;

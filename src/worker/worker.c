@@ -13,7 +13,6 @@
 #include "util/log.h"
 #include "worker/last_good.h"
 #include "worker/pool.h"
-#include "worker/process.h"
 
 enum { STOPPING_LOOK_INTERVAL = 5, MALLOC_ARENAS = 4 };
 

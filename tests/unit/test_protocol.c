@@ -2,7 +2,7 @@
 #include "app/output.h"
 #include "app/packets.h"
 #include "support.h"
-#include "worker/opening.h"
+#include "worker/peek.h"
 
 static struct response parsed(const char *head)
 {
@@ -153,36 +153,35 @@ static struct piece request_of(size_t value_size)
     return (struct piece){text_keep(&bytes, &scratch), size};
 }
 
-static enum opening checked(const char *bytes, size_t size)
+static enum peeked checked(const char *bytes, size_t size)
 {
-    struct aside aside = {0};
-    const enum opening found =
-        opening_check((uint8_t *)arena_copy(&scratch, bytes, size), size, &aside);
-    text_free(&aside.answer);
+    struct peek_reply reply = {0};
+    const enum peeked found =
+        peek_at_bytes((uint8_t *)arena_copy(&scratch, bytes, size), size, &reply);
+    text_free(&reply.answer);
     return found;
 }
 
-TEST(a_opening_is_whole_only_with_its_last_param)
+TEST(a_peeked_request_is_whole_only_with_its_last_param)
 {
     const struct piece request = request_of(200);
     for (size_t size = 0; size < request.size; size++)
         assert_int_equal(checked(request.bytes, size),
-                         size < request.size - FCGI_HEADER_LEN ? OPENING_PARTIAL : OPENING_WHOLE);
-    assert_int_equal(checked(request.bytes, request.size), OPENING_WHOLE_NO_BODY);
-    assert_int_equal(checked("\1\11\0\0\0\0\0\0", 8), OPENING_NO_REQUEST);
+                         size < request.size - FCGI_HEADER_LEN ? PEEKED_PARTIAL : PEEKED_WHOLE);
+    assert_int_equal(checked(request.bytes, request.size), PEEKED_WHOLE_NO_BODY);
+    assert_int_equal(checked("\1\11\0\0\0\0\0\0", 8), PEEKED_NO_REQUEST);
 }
 
-TEST(a_opening_that_libfcgi_would_choke_on_is_stopped)
+TEST(a_request_that_libfcgi_would_choke_on_is_stopped)
 {
     enum { FORMAT = 0, SIZE = 5, PARAMS_TYPE = 17, PARAMS_ID = 19, VALUE_LENGTH = 26 };
     static const size_t spoiled[] = {FORMAT, SIZE, PARAMS_TYPE, PARAMS_ID, VALUE_LENGTH};
     for (size_t i = 0; i < COUNT_OF(spoiled); i++) {
         const struct piece request = request_of(200);
         request.bytes[spoiled[i]] = 0x7f;
-        assert_int_equal(checked(request.bytes, request.size), OPENING_BROKEN);
+        assert_int_equal(checked(request.bytes, request.size), PEEKED_BROKEN);
     }
-    assert_int_equal(checked(request_of(PARAMS_SIZE_MAX).bytes, PARAMS_SIZE_MAX),
-                     OPENING_TOO_LARGE);
+    assert_int_equal(checked(request_of(PARAMS_SIZE_MAX).bytes, PARAMS_SIZE_MAX), PEEKED_TOO_LARGE);
 }
 
 int main(void)
@@ -197,8 +196,8 @@ int main(void)
         cmocka_unit_test(a_response_is_tested_by_status_header_or_body),
         cmocka_unit_test(packets_read_the_same_in_any_pieces),
         cmocka_unit_test(a_reply_in_http_is_not_packets),
-        cmocka_unit_test(a_opening_is_whole_only_with_its_last_param),
-        cmocka_unit_test(a_opening_that_libfcgi_would_choke_on_is_stopped),
+        cmocka_unit_test(a_peeked_request_is_whole_only_with_its_last_param),
+        cmocka_unit_test(a_request_that_libfcgi_would_choke_on_is_stopped),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -1,4 +1,4 @@
-#include "worker/opening.h"
+#include "worker/peek.h"
 
 #include <errno.h>
 #include <string.h>
@@ -40,28 +40,28 @@ static bool is_begin(const struct packet_head *head)
            head->content == sizeof(FCGI_BeginRequestBody) && head->padding == 0;
 }
 
-static enum opening end_unserved(const uint8_t *begin, size_t size, uint8_t protocol_status,
-                                 struct aside *aside)
+static enum peeked end_unserved(const uint8_t *begin, size_t size, uint8_t protocol_status,
+                                struct peek_reply *reply)
 {
     const FCGI_BeginRequestRecord *packet = (const FCGI_BeginRequestRecord *)begin;
     const FCGI_EndRequestBody end = {.protocolStatus = protocol_status};
-    packets_write_for(&aside->answer, packet->header.requestIdB1 << 8 | packet->header.requestIdB0,
+    packets_write_for(&reply->answer, packet->header.requestIdB1 << 8 | packet->header.requestIdB0,
                       FCGI_END_REQUEST, (const char *)&end, sizeof end);
-    aside->size = size;
-    aside->closes = (packet->body.flags & FCGI_KEEP_CONN) == 0;
-    return OPENING_NO_REQUEST;
+    reply->size = size;
+    reply->closes = (packet->body.flags & FCGI_KEEP_CONN) == 0;
+    return PEEKED_NO_REQUEST;
 }
 
-static enum opening refuse_as_too_large(const uint8_t *begin, int request, struct aside *aside)
+static enum peeked refuse_as_too_large(const uint8_t *begin, int request, struct peek_reply *reply)
 {
     static const char page[] = "Status: 431 Request Header Fields Too Large\r\n"
                                "Content-Type: text/plain\r\n\r\nThe headers are over 128 KiB.\n";
     static const char note[] = "fcgilimit: answered 431: the params are over 128 KiB\n";
-    packets_write_for(&aside->answer, request, FCGI_STDERR, note, sizeof note - 1);
-    packets_write_for(&aside->answer, request, FCGI_STDOUT, page, sizeof page - 1);
-    packets_write_for(&aside->answer, request, FCGI_STDOUT, "", 0);
-    end_unserved(begin, 0, FCGI_REQUEST_COMPLETE, aside);
-    return OPENING_TOO_LARGE;
+    packets_write_for(&reply->answer, request, FCGI_STDERR, note, sizeof note - 1);
+    packets_write_for(&reply->answer, request, FCGI_STDOUT, page, sizeof page - 1);
+    packets_write_for(&reply->answer, request, FCGI_STDOUT, "", 0);
+    end_unserved(begin, 0, FCGI_REQUEST_COMPLETE, reply);
+    return PEEKED_TOO_LARGE;
 }
 
 static bool is_empty_body(const uint8_t *bytes, size_t size, int request)
@@ -79,35 +79,34 @@ static bool can_be_skipped(const struct packet_head *head)
     return head->request != FCGI_NULL_REQUEST_ID && head->content > 0;
 }
 
-static enum opening check_params(uint8_t *bytes, size_t size, int request, struct aside *aside)
+static enum peeked check_params(uint8_t *bytes, size_t size, int request, struct peek_reply *reply)
 {
     uint8_t *joined = bytes + BEGIN_SIZE;
     struct packet_head head;
     for (size_t at = BEGIN_SIZE; at + FCGI_HEADER_LEN <= size;) {
         if (!packet_head_read(bytes + at, &head))
-            return OPENING_BROKEN;
+            return PEEKED_BROKEN;
         const size_t content = at + FCGI_HEADER_LEN;
         at += packet_size(&head);
         if (at > PARAMS_SIZE_MAX)
-            return refuse_as_too_large(bytes, request, aside);
+            return refuse_as_too_large(bytes, request, reply);
         if (at > size)
             break;
         if (head.request != request && can_be_skipped(&head))
             continue;
         if (head.request == request && head.type == FCGI_ABORT_REQUEST)
-            return end_unserved(bytes, at, FCGI_REQUEST_COMPLETE, aside);
+            return end_unserved(bytes, at, FCGI_REQUEST_COMPLETE, reply);
         if (head.request != request || head.type != FCGI_PARAMS)
-            return OPENING_BROKEN;
+            return PEEKED_BROKEN;
         joined = (uint8_t *)memmove(joined, bytes + content, head.content) + head.content;
         if (head.content > 0)
             continue;
         /* libfcgi would take padding here for the start of the body. */
         if (head.padding != 0 || !pairs_fit(bytes + BEGIN_SIZE, joined))
-            return OPENING_BROKEN;
-        return is_empty_body(bytes + at, size - at, request) ? OPENING_WHOLE_NO_BODY
-                                                             : OPENING_WHOLE;
+            return PEEKED_BROKEN;
+        return is_empty_body(bytes + at, size - at, request) ? PEEKED_WHOLE_NO_BODY : PEEKED_WHOLE;
     }
-    return size >= PARAMS_SIZE_MAX ? refuse_as_too_large(bytes, request, aside) : OPENING_PARTIAL;
+    return size >= PARAMS_SIZE_MAX ? refuse_as_too_large(bytes, request, reply) : PEEKED_PARTIAL;
 }
 
 /* The number of requests at once is the config's business, so only one of the three is told. */
@@ -126,57 +125,57 @@ static void answer_management(const struct packet_head *head, const uint8_t *con
     text_free(&values);
 }
 
-enum opening opening_check(uint8_t *bytes, size_t size, struct aside *aside)
+enum peeked peek_at_bytes(uint8_t *bytes, size_t size, struct peek_reply *reply)
 {
     struct packet_head head;
     if (size < FCGI_HEADER_LEN)
-        return OPENING_PARTIAL;
+        return PEEKED_PARTIAL;
     if (!packet_head_read(bytes, &head))
-        return OPENING_BROKEN;
+        return PEEKED_BROKEN;
     if (size < packet_size(&head))
-        return OPENING_PARTIAL;
+        return PEEKED_PARTIAL;
     if (head.request == FCGI_NULL_REQUEST_ID || head.type != FCGI_BEGIN_REQUEST) {
         /* The packets of a request that is over are ignored, as the specification asks. */
         if (head.request == FCGI_NULL_REQUEST_ID)
-            answer_management(&head, bytes + FCGI_HEADER_LEN, &aside->answer);
-        aside->size = packet_size(&head);
-        return OPENING_NO_REQUEST;
+            answer_management(&head, bytes + FCGI_HEADER_LEN, &reply->answer);
+        reply->size = packet_size(&head);
+        return PEEKED_NO_REQUEST;
     }
     if (!is_begin(&head))
-        return OPENING_BROKEN;
+        return PEEKED_BROKEN;
     const int role = bytes[FCGI_HEADER_LEN] << 8 | bytes[FCGI_HEADER_LEN + 1];
     if (role != FCGI_RESPONDER && role != FCGI_AUTHORIZER)
-        return end_unserved(bytes, BEGIN_SIZE, FCGI_UNKNOWN_ROLE, aside);
-    return check_params(bytes, size, head.request, aside);
+        return end_unserved(bytes, BEGIN_SIZE, FCGI_UNKNOWN_ROLE, reply);
+    return check_params(bytes, size, head.request, reply);
 }
 
 /* Returns whether the connection stays open. */
-static bool settle_aside(int fd, struct aside *aside, uint8_t room[PARAMS_SIZE_MAX])
+static bool send_reply(int fd, struct peek_reply *reply, uint8_t room[PARAMS_SIZE_MAX])
 {
     /* Over TCP, to close with bytes unread would reset the connection and lose the answer. */
-    if (aside->size > 0)
-        recv(fd, room, aside->closes ? PARAMS_SIZE_MAX : aside->size, MSG_DONTWAIT);
-    const size_t size = aside->answer.size;
-    const bool sent = size == 0 || send(fd, aside->answer.bytes, size,
+    if (reply->size > 0)
+        recv(fd, room, reply->closes ? PARAMS_SIZE_MAX : reply->size, MSG_DONTWAIT);
+    const size_t size = reply->answer.size;
+    const bool sent = size == 0 || send(fd, reply->answer.bytes, size,
                                         MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)size;
-    text_free(&aside->answer);
-    return sent && !aside->closes;
+    text_free(&reply->answer);
+    return sent && !reply->closes;
 }
 
-enum opening opening_peek(int fd)
+enum peeked peek_at_socket(int fd)
 {
     uint8_t bytes[PARAMS_SIZE_MAX];
     for (size_t room = USUAL_SIZE;;) {
         const ssize_t size = recv(fd, bytes, room, MSG_PEEK | MSG_DONTWAIT);
         if (size <= 0)
-            return size < 0 && errno == EAGAIN ? OPENING_NONE : OPENING_BROKEN;
-        struct aside aside = {0};
-        const enum opening found = opening_check(bytes, (size_t)size, &aside);
-        if (!settle_aside(fd, &aside, bytes))
-            return OPENING_BROKEN;
-        if (found == OPENING_PARTIAL && (size_t)size == room && room < sizeof bytes)
+            return size < 0 && errno == EAGAIN ? PEEKED_NOTHING : PEEKED_BROKEN;
+        struct peek_reply reply = {0};
+        const enum peeked found = peek_at_bytes(bytes, (size_t)size, &reply);
+        if (!send_reply(fd, &reply, bytes))
+            return PEEKED_BROKEN;
+        if (found == PEEKED_PARTIAL && (size_t)size == room && room < sizeof bytes)
             room = sizeof bytes;
-        else if (found != OPENING_NO_REQUEST)
+        else if (found != PEEKED_NO_REQUEST)
             return found;
     }
 }

@@ -11,24 +11,24 @@
 
 enum { PARAMS_SIZE_MAX = 128 * 1024 };
 
-enum opening {
-    OPENING_NONE, /* nothing has come */
-    OPENING_PARTIAL,
-    OPENING_WHOLE,
-    OPENING_WHOLE_NO_BODY, /* the end of an empty body has come as well, and nothing else */
-    OPENING_NO_REQUEST,    /* packets that need at most an answer: see `struct aside` */
-    OPENING_TOO_LARGE,
-    OPENING_BROKEN, /* or the peer has closed */
+enum peeked {
+    PEEKED_NOTHING, /* nothing has come */
+    PEEKED_PARTIAL,
+    PEEKED_WHOLE,
+    PEEKED_WHOLE_NO_BODY, /* the end of an empty body has come as well, and nothing else */
+    PEEKED_NO_REQUEST,    /* packets that need at most an answer: see `struct peek_reply` */
+    PEEKED_TOO_LARGE,
+    PEEKED_BROKEN, /* or the peer has closed */
 };
 
 /* What is dealt with here, and never reaches libfcgi. Starts zeroed. */
-struct aside {
+struct peek_reply {
     size_t size; /* to take from the socket */
     struct text answer;
     bool closes; /* the connection, after the answer */
 };
 
 /* Spoils `bytes`. */
-enum opening opening_check(uint8_t *bytes, size_t size, struct aside *aside);
+enum peeked peek_at_bytes(uint8_t *bytes, size_t size, struct peek_reply *reply);
 /* Never blocks. It answers all but a whole request by itself. */
-enum opening opening_peek(int fd);
+enum peeked peek_at_socket(int fd);

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "fuzz.h"
-#include "worker/opening.h"
+#include "worker/peek.h"
 
 /* The socket does not block, so to wait for more is to fail. */
 static void check_accepted(const uint8_t *data, size_t size, bool has_no_body)
@@ -31,13 +31,13 @@ static void check_accepted(const uint8_t *data, size_t size, bool has_no_body)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct arena arena = {0};
-    struct aside aside = {0};
-    const enum opening found =
-        opening_check(memcpy(arena_alloc(&arena, size), data, size), size, &aside);
-    assert(aside.size <= size && (found == OPENING_NO_REQUEST) == (aside.size > 0));
-    text_free(&aside.answer);
-    if (found == OPENING_WHOLE || found == OPENING_WHOLE_NO_BODY)
-        check_accepted(data, size, found == OPENING_WHOLE_NO_BODY);
+    struct peek_reply reply = {0};
+    const enum peeked found =
+        peek_at_bytes(memcpy(arena_alloc(&arena, size), data, size), size, &reply);
+    assert(reply.size <= size && (found == PEEKED_NO_REQUEST) == (reply.size > 0));
+    text_free(&reply.answer);
+    if (found == PEEKED_WHOLE || found == PEEKED_WHOLE_NO_BODY)
+        check_accepted(data, size, found == PEEKED_WHOLE_NO_BODY);
     arena_free(&arena);
     return 0;
 }
