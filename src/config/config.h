@@ -61,8 +61,8 @@ struct allowance {
     struct rate rate;
     bool has_rate;
     bool has_burst;
-    bool in_bytes; /* it was written with a size, as in 50MB/hour */
-    int line;
+    bool in_bytes;            /* it was written with a size, as in 50MB/hour */
+    struct position position; /* of its rate, else of its burst */
 };
 
 struct allowances {
@@ -92,11 +92,13 @@ struct limit {
     struct patterns match;
     struct patterns except;
     struct strings instead_of;
+    struct position instead_of_position;
     struct per per;
     struct allowances allowances; /* the first is for the rest */
     enum algorithm algorithm;
     struct costs costs;
     enum unit unit;
+    struct position unit_position;
     struct response_tests refund;
     int64_t concurrent; /* 0 for no cap */
     int64_t queue;
@@ -124,6 +126,7 @@ struct interpreters {
     struct interpreter {
         const char *suffix;
         const char *program;
+        struct position position;
     } * items;
     size_t count;
 };

@@ -7,12 +7,16 @@
 
 enum { QUEUE_PER_SLOT = 10, SLOT_QUEUE_MAX = 1000000 };
 
+static bool has(const struct loader *loader, const char *setting)
+{
+    return loader_position(loader, setting).line > 0;
+}
+
 /* A setting that would do nothing is a mistake, and is never passed over. */
 static void reject(struct loader *loader, const char *setting, const char *reason)
 {
-    const int line = loader_line(loader, setting);
-    if (line > 0)
-        loader_error(loader, line, "%s %s", setting, reason);
+    if (has(loader, setting))
+        loader_error(loader, loader_position(loader, setting), "%s %s", setting, reason);
 }
 
 static void finish_allowance(struct loader *loader, struct limit *limit,
@@ -29,24 +33,24 @@ static void finish_allowance(struct loader *loader, struct limit *limit,
     rate->queue = limit->queue;
     rate->wait = limit->wait;
 
-    if (rate->algorithm != limit->algorithm && loader_line(loader, "algorithm") > 0)
-        loader_error(loader, allowance->line,
+    if (rate->algorithm != limit->algorithm && has(loader, "algorithm"))
+        loader_error(loader, allowance->position,
                      "a calendar month needs algorithm = fixed-window; or write /30d");
-    if (allowance->in_bytes && loader_line(loader, "unit") == 0)
+    if (allowance->in_bytes && !has(loader, "unit"))
         limit->unit = UNIT_BYTES;
     if (allowance->in_bytes && limit->unit != UNIT_BYTES && limit->unit != UNIT_REPORTED)
-        loader_error(loader, allowance->line, "a rate that is a size needs unit = bytes");
+        loader_error(loader, allowance->position, "a rate that is a size needs unit = bytes");
 }
 
 static void check_rate_settings(struct loader *loader, const struct limit *limit)
 {
     static const char *const need_rate[] = {"algorithm", "cost", "unit", "refund", "ban"};
     if (!limit->allowances.items[0].has_rate && limit->concurrent == 0) {
-        loader_error(loader, loader->section_line,
+        loader_error(loader, loader->title,
                      "[limit %s] needs a rate, such as rate = 100/min, or concurrent", limit->name);
         return;
     }
-    for (size_t i = 0; i < COUNT_OF(need_rate) && loader_line(loader, "rate") == 0; i++)
+    for (size_t i = 0; i < COUNT_OF(need_rate) && !has(loader, "rate"); i++)
         reject(loader, need_rate[i], "does nothing without a rate");
     if (limit->algorithm != TOKEN_BUCKET)
         reject(loader, "burst", "needs algorithm = token-bucket");
@@ -90,9 +94,9 @@ void finish_limit(struct loader *loader, struct limit *limit)
     for (char *c = name; *c != '\0'; c++)
         *c = ascii_lower(*c);
     limit->name_id = hash_bytes(0, name, strlen(name));
-    limit->has_on_error = loader_line(loader, "on_error") > 0;
-    limit->slot_queue = loader_line(loader, "queue") > 0 ? min64(limit->queue, SLOT_QUEUE_MAX)
-                                                         : QUEUE_PER_SLOT * limit->concurrent;
+    limit->has_on_error = has(loader, "on_error");
+    limit->slot_queue = has(loader, "queue") ? min64(limit->queue, SLOT_QUEUE_MAX)
+                                             : QUEUE_PER_SLOT * limit->concurrent;
     if (!limit->costs.has_rest)
         limit->costs.rest = 1;
     for (size_t i = 0; i < limit->allowances.count; i++)
@@ -103,10 +107,8 @@ void finish_limit(struct loader *loader, struct limit *limit)
 
 void finish_app(struct loader *loader, struct app *app)
 {
-    app->position =
-        (struct position){loader->path, loader_line(loader, app->cgi != NULL ? "cgi" : "fastcgi")};
     if ((app->cgi == NULL) == (app->fastcgi == NULL)) {
-        loader_error(loader, loader->section_line,
+        loader_error(loader, loader->title,
                      "an [app] needs either cgi = PROGRAM_OR_FOLDER or fastcgi = SOCKET");
         return;
     }
@@ -120,7 +122,7 @@ void finish_app(struct loader *loader, struct app *app)
         app->fastcgi = path_resolve(&loader->config->arena, loader->folder, path);
     const char *problem = endpoint_parse(app->fastcgi, &app->endpoint);
     if (problem != NULL)
-        loader_error(loader, app->position.line, "fastcgi = %s: %s", app->fastcgi, problem);
+        loader_error(loader, app->position, "fastcgi = %s: %s", app->fastcgi, problem);
 }
 
 void finish_plan(struct loader *loader, struct plan *plan)
@@ -131,7 +133,7 @@ void finish_plan(struct loader *loader, struct plan *plan)
     if (response_tests_need_body(&plan->grant))
         reject(loader, "grant", "cannot test the body, which comes after the cookie");
     if (string_is(plan->name, PLAN_ANONYMOUS))
-        loader_error(loader, loader->section_line,
+        loader_error(loader, loader->title,
                      "anonymous is everyone in no plan; give this plan another name");
 }
 
@@ -151,7 +153,7 @@ static void link_stand_in(struct loader *loader, const struct limit *stand_in, c
     struct limit *limits = config->limits.items;
     const struct limit *found = config_limit(config, name);
     if (found != NULL && found->instead_of.count > 0)
-        loader_error(loader, stand_in->position.line,
+        loader_error(loader, stand_in->instead_of_position,
                      "instead_of = %s: that limit has an instead_of too; name one that has none",
                      name);
     else if (found != NULL && !stand_in->dry_run)
@@ -161,11 +163,10 @@ static void link_stand_in(struct loader *loader, const struct limit *stand_in, c
 static void link_limit(struct loader *loader, struct limit *limit)
 {
     const struct config *config = loader->config;
-    loader->path = limit->position.file;
     if (!limit->has_on_error)
         limit->on_error = config->store.on_error;
     if (limit->unit == UNIT_CPU_MS && config->apps.count > 0 && !has_cgi_app(config))
-        loader_error(loader, limit->allowances.items[0].line,
+        loader_error(loader, limit->unit_position,
                      "unit = cpu-ms needs a cgi app; with fastcgi use time-ms");
     for (size_t i = 0; i < limit->instead_of.count; i++)
         link_stand_in(loader, limit, limit->instead_of.items[i]);
@@ -174,9 +175,9 @@ static void link_limit(struct loader *loader, struct limit *limit)
 void finish_config(struct loader *loader)
 {
     struct config *config = loader->config;
-    loader->path = config->files.items[0];
     if (config->limits.count + config->apps.count == 0 && loader->error_count == 0)
-        loader_error(loader, 1, "there is no [app] and no [limit]");
+        loader_error(loader, (struct position){config->files.items[0], 1},
+                     "there is no [app] and no [limit]");
     if (config->server.headers == 0)
         config->server.headers = HEADERS_IETF | HEADERS_LEGACY;
     network_set_sort(&config->server.proxies.trusted);

@@ -1,4 +1,5 @@
 /* From the files' lines to a config, with every fault reported. */
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -11,13 +12,19 @@ enum { ERRORS_MAX = 100, APPS_MAX = 256, LIMITS_MAX = 256, PLANS_MAX = 64 };
 
 static const char *const section_names[SECTIONS] = {"server", "store", "app", "limit", "plan"};
 
-void loader_error(struct loader *loader, int line, const char *format, ...)
+static struct position at_line(const struct loader *loader, int line)
 {
+    return (struct position){loader->title.file, line};
+}
+
+void loader_error(struct loader *loader, struct position position, const char *format, ...)
+{
+    assert(position.file != NULL && position.line > 0);
     loader->section_has_errors = true;
     if (++loader->error_count > ERRORS_MAX)
         return;
     struct text message = {0};
-    text_printf(&message, "%s:%d: ", loader->path, line);
+    text_printf(&message, "%s:%d: ", position.file, position.line);
     va_list arguments;
     va_start(arguments, format);
     text_vprintf(&message, format, arguments);
@@ -36,27 +43,27 @@ static const struct setting *find_setting(enum section section, const char *name
     return NULL;
 }
 
-int loader_line(const struct loader *loader, const char *setting)
+struct position loader_position(const struct loader *loader, const char *name)
 {
-    return loader->setting_lines[find_setting(loader->section, setting) - settings];
+    const struct setting *setting = find_setting(loader->section, name);
+    assert(setting != NULL);
+    return at_line(loader, loader->setting_lines[setting - settings]);
 }
 
-static const char *apply(struct loader *loader, void *target, struct input input)
+static const char *apply(struct loader *loader, void *target, struct input input, const char *value)
 {
     input.config = loader->config;
     input.arena = &loader->config->arena;
     input.folder = loader->folder;
-    input.value = arena_string(input.arena, input.value);
+    input.value = arena_string(input.arena, value);
     return input.setting->parse(&input, (char *)target + input.setting->offset);
 }
 
 static void apply_presets(struct loader *loader, enum section section, void *target)
 {
     for (const struct setting *setting = settings; setting->name != NULL; setting++) {
-        if (setting->section != section || setting->preset == NULL)
-            continue;
-        char *value = arena_string(&loader->config->arena, setting->preset);
-        apply(loader, target, (struct input){.setting = setting, .value = value});
+        if (setting->section == section && setting->preset != NULL)
+            apply(loader, target, (struct input){.setting = setting}, setting->preset);
     }
 }
 
@@ -65,7 +72,7 @@ static void close_section(struct loader *loader)
     if (loader->section == SECTIONS)
         return;
     if (!loader->section_has_lines)
-        loader_error(loader, loader->section_line, "this section is empty; fill it or remove it");
+        loader_error(loader, loader->title, "this section is empty; fill it or remove it");
     /* After a bad value, the rules between settings would only report it again. */
     if (loader->section_has_errors)
         return;
@@ -75,9 +82,6 @@ static void close_section(struct loader *loader)
         finish_app(loader, loader->target);
     else if (loader->section == SECTION_PLAN)
         finish_plan(loader, loader->target);
-    else if (loader->section == SECTION_STORE && loader_line(loader, "path") > 0)
-        loader->config->store.position =
-            (struct position){loader->path, loader_line(loader, "path")};
 }
 
 /* Returns the struct of a new section that there can be several of, or NULL past their limit. */
@@ -99,7 +103,7 @@ static void *add_named(struct loader *loader, enum section section, const char *
         return NULL;
     struct limit *limit = ARENA_APPEND(arena, &config->limits);
     limit->name = name;
-    limit->position = (struct position){loader->path, loader->section_line};
+    limit->position = loader->title;
     ARENA_APPEND(arena, &limit->allowances)->plan = NULL;
     return limit;
 }
@@ -133,8 +137,7 @@ static const char *open_section(struct loader *loader, enum section section, con
             return "a config can have 256 limits, 256 apps and 64 plans";
         apply_presets(loader, section, loader->target);
     }
-    *ARENA_APPEND(&config->arena, &loader->titles) =
-        (struct title){title, {loader->path, loader->section_line}};
+    *ARENA_APPEND(&config->arena, &loader->titles) = (struct title){title, loader->title};
     loader->section = section;
     return NULL;
 }
@@ -144,7 +147,7 @@ static void on_section(void *context, int line, char *title)
     struct loader *loader = context;
     close_section(loader);
     loader->section = SECTIONS;
-    loader->section_line = line;
+    loader->title.line = line;
     loader->section_has_lines = loader->section_has_errors = false;
     memset(loader->setting_lines, 0, sizeof loader->setting_lines);
 
@@ -157,10 +160,10 @@ static void on_section(void *context, int line, char *title)
     if (section < SECTIONS)
         problem = open_section(loader, section, name ? line_unquote(string_trim(name)) : "");
     if (problem != NULL)
-        loader_error(loader, line, "[%s]: %s", title, problem);
+        loader_error(loader, loader->title, "[%s]: %s", title, problem);
 }
 
-static void report_unknown(struct loader *loader, int line, const char *key)
+static void report_unknown(struct loader *loader, struct position position, const char *key)
 {
     struct text advice = {0};
     for (enum section other = SECTION_SERVER; other < SECTIONS && advice.size == 0; other++) {
@@ -172,13 +175,13 @@ static void report_unknown(struct loader *loader, int line, const char *key)
         if (known->section == loader->section && !belongs_elsewhere)
             text_printf(&advice, "%s%s", advice.size > 0 ? ", " : "it has ", known->name);
     }
-    loader_error(loader, line, "[%s] has no setting \"%s\"; %s", section_names[loader->section],
+    loader_error(loader, position, "[%s] has no setting \"%s\"; %s", section_names[loader->section],
                  key, advice.bytes);
     text_free(&advice);
 }
 
 /* Returns NULL, or what would be right. */
-static const char *take_setting(struct loader *loader, struct input input)
+static const char *take_setting(struct loader *loader, struct input input, const char *value)
 {
     const struct setting *setting = input.setting;
     int *first_line = &loader->setting_lines[setting - settings];
@@ -189,18 +192,22 @@ static const char *take_setting(struct loader *loader, struct input input)
     if (*first_line > 0 && !setting->repeats && !setting->by_plan)
         return arena_printf(&loader->config->arena, "line %d has set it already; keep one",
                             *first_line);
+    if (*first_line == 0 && setting->position_offset > 0)
+        *(struct position *)((char *)loader->target + setting->position_offset) = input.position;
     if (*first_line == 0)
-        *first_line = input.line;
-    if (input.value[strspn(input.value, ", \t")] == '\0')
+        *first_line = input.position.line;
+    if (value[strspn(value, ", \t")] == '\0')
         return "the value is missing; give one, or remove the line";
-    return apply(loader, loader->target, input);
+    return apply(loader, loader->target, input, value);
 }
 
 static void on_setting(void *context, int line, char *key, char *value)
 {
     struct loader *loader = context;
-    if (loader->section_line == 0)
-        loader_error(loader, line, "\"%s\" needs a section above it, such as [limit NAME]", key);
+    const struct position position = at_line(loader, line);
+    if (loader->title.line == 0)
+        loader_error(loader, position, "\"%s\" needs a section above it, such as [limit NAME]",
+                     key);
     if (loader->section == SECTIONS)
         return;
     loader->section_has_lines = true;
@@ -211,22 +218,22 @@ static void on_setting(void *context, int line, char *key, char *value)
         *c = '_';
     const struct setting *setting = find_setting(loader->section, name);
     if (setting == NULL) {
-        report_unknown(loader, line, name);
+        report_unknown(loader, position, name);
         return;
     }
     const char *problem = take_setting(
-        loader, (struct input){.setting = setting, .plan = plan, .line = line, .value = value});
+        loader, (struct input){.setting = setting, .plan = plan, .position = position}, value);
     if (problem != NULL && (setting->secret || *value == '\0'))
-        loader_error(loader, line, "%s: %s", key, problem);
+        loader_error(loader, position, "%s: %s", key, problem);
     else if (problem != NULL)
-        loader_error(loader, line, "%s = %.100s: %s", key, value, problem);
+        loader_error(loader, position, "%s = %.100s: %s", key, value, problem);
 }
 
 static void on_problem(void *context, int line, const char *problem)
 {
     struct loader *loader = context;
     loader->section_has_lines = true;
-    loader_error(loader, line, "%s", problem);
+    loader_error(loader, at_line(loader, line), "%s", problem);
 }
 
 static const char *absolute_path(struct arena *arena, const char *path)
@@ -248,10 +255,10 @@ static void load_file(struct loader *loader, const char *path)
 {
     struct config *config = loader->config;
     const char *absolute = absolute_path(&config->arena, path);
-    *ARENA_APPEND(&config->arena, &config->files) = loader->path = path;
+    *ARENA_APPEND(&config->arena, &config->files) = path;
     loader->folder = path_folder(&config->arena, absolute);
     loader->section = SECTIONS;
-    loader->section_line = 0;
+    loader->title = (struct position){path, 0};
     const char *problem = NULL;
     const char *content = sources_read(&config->arena, &config->sources, absolute, &problem);
     if (content == NULL) {

@@ -51,28 +51,9 @@ static const char *choose(const struct input *input, char *word, const char *con
     return problem;
 }
 
-const char *parse_algorithm(const struct input *input, void *field)
+const char *parse_choice(const struct input *input, void *field)
 {
-    int choice = 0;
-    const char *problem = choose(input, input->value, algorithm_names, &choice);
-    *(enum algorithm *)field = (enum algorithm)choice;
-    return problem;
-}
-
-const char *parse_unit(const struct input *input, void *field)
-{
-    int choice = 0;
-    const char *problem = choose(input, input->value, unit_names, &choice);
-    *(enum unit *)field = (enum unit)choice;
-    return problem;
-}
-
-const char *parse_on_error(const struct input *input, void *field)
-{
-    int choice = 0;
-    const char *problem = choose(input, input->value, on_error_names, &choice);
-    *(enum on_error *)field = (enum on_error)choice;
-    return problem;
+    return choose(input, input->value, input->setting->choices, field);
 }
 
 const char *parse_status(const struct input *input, void *field)
@@ -141,7 +122,7 @@ const char *parse_path(const struct input *input, void *field)
 
 const char *parse_string(const struct input *input, void *field)
 {
-    *(const char **)field = arena_string(input->arena, input->value);
+    *(const char **)field = input->value;
     return NULL;
 }
 
@@ -149,7 +130,7 @@ const char *parse_words(const struct input *input, void *field)
 {
     char *rest = input->value;
     for (const char *word; (word = next_item(&rest)) != NULL;)
-        *ARENA_APPEND(input->arena, (struct strings *)field) = arena_string(input->arena, word);
+        *ARENA_APPEND(input->arena, (struct strings *)field) = word;
     return NULL;
 }
 
@@ -179,7 +160,7 @@ const char *parse_interpreter(const struct input *input, void *field)
     if (program == NULL || *program != '/' || next_item(&rest) != NULL)
         return "expected the end of a file's name and a program, as in .pl /usr/bin/perl";
     *ARENA_APPEND(input->arena, (struct interpreters *)field) =
-        (struct interpreter){suffix + (*suffix == '*'), program};
+        (struct interpreter){suffix + (*suffix == '*'), program, input->position};
     return NULL;
 }
 
@@ -217,7 +198,8 @@ static const char *read_file(const struct input *input, const char *name, const 
 const char *parse_template(const struct input *input, void *field)
 {
     const char *problem = read_file(input, input->value, field);
-    return problem != NULL ? problem : template_check(input->arena, *(const char **)field);
+    return problem != NULL ? problem
+                           : template_check(input->arena, input->value, *(const char **)field);
 }
 
 static const char *add_network(const struct input *input, const char *word, struct network_set *set)
@@ -317,8 +299,7 @@ static struct allowance *allowance_for(const struct input *input, struct allowan
             return &allowances->items[i];
     }
     struct allowance *allowance = ARENA_APPEND(input->arena, allowances);
-    allowance->plan = arena_string(input->arena, input->plan);
-    allowance->line = input->line;
+    allowance->plan = input->plan;
     return allowance;
 }
 
@@ -328,7 +309,7 @@ const char *parse_rate(const struct input *input, void *field)
     if (allowance->has_rate)
         return "this section has set it already; a second rate needs a [limit] of its own";
     allowance->has_rate = true;
-    allowance->line = input->line;
+    allowance->position = input->position;
     return value_rate(input->value, allowance);
 }
 
@@ -338,6 +319,8 @@ const char *parse_burst(const struct input *input, void *field)
     if (allowance->has_burst)
         return "this section has set it already";
     allowance->has_burst = true;
+    if (!allowance->has_rate)
+        allowance->position = input->position;
     return parse_number(input, &allowance->rate.burst);
 }
 

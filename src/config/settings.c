@@ -13,7 +13,8 @@
     name, parser, .section = SECTION_LIMIT, .offset = offsetof(struct limit, member)
 #define PLAN(member, parser)                                                                       \
 #member, parser, .section = SECTION_PLAN, .offset = offsetof(struct plan, member)
-#define RANGE(from, to) .lowest = (from), .highest = (to)
+#define POSITION_IN(type, member) .position_offset = offsetof(struct type, member)
+#define RANGE(from, to)           .lowest = (from), .highest = (to)
 
 const struct setting settings[] = {
     {SERVER("trusted_proxies", parse_networks, proxies.trusted), .repeats = true},
@@ -27,14 +28,15 @@ const struct setting settings[] = {
     {SERVER("threads", parse_number, threads), .preset = "256", RANGE(1, 4096)},
     {SERVER("max_waiting", parse_number, max_waiting), .preset = "64", RANGE(0, 1024)},
 
-    {STORE(path, parse_path), .preset = STATE_FOLDER "/state.db"},
-    {STORE(on_error, parse_on_error), .preset = "local"},
+    {STORE(path, parse_path), .preset = STATE_FOLDER "/state.db",
+     POSITION_IN(store_settings, position)},
+    {STORE(on_error, parse_choice), .choices = on_error_names, .preset = "local"},
     {STORE(timeout, parse_duration), .preset = "1s", RANGE(10, MINUTE)},
     {STORE(max_clients, parse_number), .preset = "1000000", RANGE(1, 1000000000)},
     {STORE(redis, parse_redis), .secret = true},
 
-    {APP(cgi, parse_path)},
-    {APP(fastcgi, parse_string)},
+    {APP(cgi, parse_path), POSITION_IN(app, position)},
+    {APP(fastcgi, parse_string), POSITION_IN(app, position)},
     {APP(scripts, parse_scripts), .repeats = true},
     {APP(interpreter, parse_interpreter), .repeats = true},
     {APP(match, parse_pattern), .repeats = true},
@@ -45,13 +47,16 @@ const struct setting settings[] = {
     {LIMIT("program", parse_glob, program)},
     {LIMIT("match", parse_pattern, match), .repeats = true},
     {LIMIT("except", parse_pattern, except), .repeats = true},
-    {LIMIT("instead_of", parse_words, instead_of), .repeats = true},
+    {LIMIT("instead_of", parse_words, instead_of), .repeats = true,
+     POSITION_IN(limit, instead_of_position)},
     {LIMIT("per", parse_per, per), .repeats = true},
     {LIMIT("rate", parse_rate, allowances), .by_plan = true},
     {LIMIT("burst", parse_burst, allowances), .by_plan = true, RANGE(1, RATE_AMOUNT_MAX)},
-    {LIMIT("algorithm", parse_algorithm, algorithm), .preset = "sliding-log"},
+    {LIMIT("algorithm", parse_choice, algorithm), .choices = algorithm_names,
+     .preset = "sliding-log"},
     {LIMIT("cost", parse_cost, costs), .repeats = true},
-    {LIMIT("unit", parse_unit, unit), .preset = "requests"},
+    {LIMIT("unit", parse_choice, unit), .choices = unit_names, .preset = "requests",
+     POSITION_IN(limit, unit_position)},
     {LIMIT("refund", parse_response_tests, refund), .repeats = true},
     {LIMIT("concurrent", parse_number, concurrent), RANGE(1, 1024)},
     {LIMIT("queue", parse_number, queue), .preset = "10", RANGE(0, RATE_AMOUNT_MAX)},
@@ -61,7 +66,7 @@ const struct setting settings[] = {
      RANGE(1, 1000000)},
     {LIMIT("status", parse_status, status)},
     {LIMIT("dry_run", parse_switch, dry_run), .preset = "no"},
-    {LIMIT("on_error", parse_on_error, on_error)},
+    {LIMIT("on_error", parse_choice, on_error), .choices = on_error_names},
 
     {PLAN(program, parse_glob)},
     {PLAN(addresses, parse_networks), .repeats = true},
@@ -72,6 +77,7 @@ const struct setting settings[] = {
 };
 
 _Static_assert(COUNT_OF(settings) <= SETTINGS_MAX, "the loader keeps a line for each setting");
+_Static_assert(sizeof(enum unit) == sizeof(int), "parse_choice sets an enum as an int");
 
 const char *const algorithm_names[] = {"sliding-log",  "fixed-window", "sliding-counter",
                                        "token-bucket", "leaky-bucket", NULL};

@@ -16,8 +16,8 @@ struct input {
     const char *folder; /* of the config, for relative paths */
     const struct setting *setting;
     const char *plan; /* in rate.PLAN, or NULL */
-    int line;
-    char *value;
+    struct position position;
+    char *value; /* it and `plan` live in the arena */
 };
 
 struct setting {
@@ -25,7 +25,9 @@ struct setting {
     /* Stores the value in `field`. Returns NULL, or what would be right. */
     const char *(*parse)(const struct input *input, void *field);
     size_t offset;
-    const char *preset; /* the default, as it would be written */
+    size_t position_offset;     /* of a member that keeps where it was given, or 0 */
+    const char *const *choices; /* the names of an enum's values */
+    const char *preset;         /* the default, as it would be written */
     int64_t lowest;
     int64_t highest;
     enum section section;
@@ -39,11 +41,10 @@ extern const struct setting settings[];
 
 struct loader {
     struct config *config;
-    const char *path;     /* of the file in hand, as the user would write it */
-    const char *folder;   /* that it is in */
-    enum section section; /* SECTIONS before the first and inside a bad one */
-    void *target;         /* the section's struct */
-    int section_line;
+    const char *folder;    /* of the file in hand */
+    enum section section;  /* SECTIONS before the first and inside a bad one */
+    void *target;          /* the section's struct */
+    struct position title; /* of the section; its line is 0 before the first */
     bool section_has_lines;
     bool section_has_errors;
     int setting_lines[SETTINGS_MAX]; /* where the section gave each setting */
@@ -57,10 +58,10 @@ struct loader {
     int error_count;
 };
 
-void loader_error(struct loader *loader, int line, const char *format, ...)
+void loader_error(struct loader *loader, struct position position, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-/* The line on which this section gave a setting, or 0. */
-int loader_line(const struct loader *loader, const char *setting);
+/* Where this section gave a setting. The line is 0 if it did not. */
+struct position loader_position(const struct loader *loader, const char *name);
 
 /* Check that a section's settings fit together, and derive what follows from them. */
 void finish_limit(struct loader *loader, struct limit *limit);

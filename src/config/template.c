@@ -30,15 +30,18 @@ static bool find_hole(const char *text, struct hole *hole)
     return false;
 }
 
-const char *template_check(struct arena *arena, const char *template)
+const char *template_check(struct arena *arena, const char *file, const char *template)
 {
     if (strlen(template) > TEMPLATE_SIZE_MAX)
         return "a template may have 32 KiB at most";
-    for (struct hole hole; find_hole(template, &hole); template = hole.end) {
+    for (struct hole hole = {.end = template}; find_hole(hole.end, &hole);) {
         if (hole.which < PLACEHOLDERS)
             continue;
-        const char *problem = arena_printf(arena, "%.*s is not a placeholder; there are",
-                                           (int)(hole.end - hole.start), hole.start);
+        int line = 1;
+        for (const char *c = template; c < hole.start; c++)
+            line += *c == '\n';
+        const char *problem = arena_printf(arena, "%s:%d: %.*s is not a placeholder; there are",
+                                           file, line, (int)(hole.end - hole.start), hole.start);
         for (size_t i = 0; i < PLACEHOLDERS; i++)
             problem = arena_printf(arena, "%s {{%s}}", problem, names[i]);
         return problem;

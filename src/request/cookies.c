@@ -42,12 +42,7 @@ const char *cookie_as_sent(const struct request *request, const char *name)
 /* PHP and CGI.pm decode %XX, and Python drops quotes. */
 const char *cookie_decode(struct arena *arena, const char *value)
 {
-    char *decoded = string_trim(arena_string(arena, value));
-    const size_t size = strlen(decoded);
-    if (size >= 2 && decoded[0] == '"' && decoded[size - 1] == '"') {
-        decoded[size - 1] = '\0';
-        decoded++;
-    }
+    char *decoded = unquoted(arena_string(arena, value));
     percent_decode(decoded, false);
     for (char *space = decoded; (space = strchr(space, ' ')) != NULL;)
         *space = '+';

@@ -39,6 +39,16 @@ size_t token_size(const char *text)
     return size;
 }
 
+char *unquoted(char *text)
+{
+    text = string_trim(text);
+    const size_t size = strlen(text);
+    if (size < 2 || text[0] != '"' || text[size - 1] != '"')
+        return text;
+    text[size - 1] = '\0';
+    return text + 1;
+}
+
 const char *header_param(struct arena *arena, const char *header)
 {
     const bool bare = string_is(header, "Content-Type") || string_is(header, "Content-Length");

@@ -74,5 +74,7 @@ const char *header_param(struct arena *arena, const char *header);
 const char *param_before_redirects(const char *param);
 /* How much of `text` is a token of HTTP, such as a header's name. */
 size_t token_size(const char *text);
+/* Cuts white space and then a pair of double quotes from the ends, in place. */
+char *unquoted(char *text);
 /* Decodes %XX in place, once, and returns the size, as the result may hold NULs. */
 size_t percent_decode(char *text, bool plus_is_space);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "request/glob.h"
+#include "request/request.h"
 #include "util/text.h"
 
 const char *response_header(const struct response *response, const char *name)
@@ -23,16 +24,6 @@ void response_remove_header(struct response *response, const char *name)
             response->headers.items[kept++] = response->headers.items[i];
     }
     response->headers.count = kept;
-}
-
-static char *unquoted(char *text)
-{
-    text = string_trim(text);
-    const size_t size = strlen(text);
-    if (size < 2 || text[0] != '"' || text[size - 1] != '"')
-        return text;
-    text[size - 1] = '\0';
-    return text + 1;
 }
 
 static bool parse_status(const char *word, size_t size, struct response_test *test)

@@ -209,13 +209,31 @@ TEST(each_mistake_is_named_with_its_line)
         {"[limit]\nrate = 1/s\nper = header", "3: per = header: expected"},
         {"[server]\nthreads = 0", "2: threads = 0: expected a number from 1"},
         {"[app]\ntimeout = 5s", "1: an [app] needs either"},
-        {"[app]\nfastcgi = a.sock\n[limit]\nrate = 1/s\nunit = cpu-ms", "4: unit = cpu-ms needs"},
+        {"[app]\nfastcgi = a.sock\n[limit]\nrate = 1/s\nunit = cpu-ms", "5: unit = cpu-ms needs"},
+        {"[app]\nfastcgi = a.sock\n[limit]\nconcurrent = 1\nunit = cpu-ms",
+         "5: unit = cpu-ms needs"},
+        {"[limit a]\nrate = 1/s\ninstead_of = a", "3: instead_of = a: that limit has"},
         {"[app]\nfastcgi = [::x]:9000", "2: fastcgi = [::x]:9000: expected a socket's path"},
         {"[plan p]\ngrant = 302", "2: grant needs the cookie"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_contains(errors_of(state, cases[i][0]),
                         arena_printf(&scratch, "/a.ini:%s", cases[i][1]));
+}
+
+TEST(a_mistake_between_sections_is_named_with_its_own_file)
+{
+    struct text bundle = {0};
+    static const char files[] = "/a.ini\0[app]\nfastcgi = a.sock\n[server]\nrefusal_html = page\0"
+                                "/page\0{{status}}\n\n{{stats}}\0/a.d\0b.ini/c.ini/\0"
+                                "/a.d/b.ini\0[limit b]\nrate = 1/s\nunit = cpu-ms\0"
+                                "/a.d/c.ini\0[limit c]\nrate = 1/s";
+    text_add(&bundle, files, sizeof files);
+    struct config *config = config_load("/a.ini", &bundle);
+    assert_contains(config->errors.bytes, "/a.ini:4: refusal_html = page: page:3: {{stats}} is");
+    assert_contains(config->errors.bytes, "\n/a.d/b.ini:3: unit = cpu-ms needs");
+    config_free(config);
+    text_free(&bundle);
 }
 
 TEST(all_mistakes_are_reported_in_one_run)
@@ -246,6 +264,7 @@ int main(void)
         FIXTURE_TEST(long_lines_are_taken_whole_or_refused),
         FIXTURE_TEST(address_lists_come_from_files_too),
         FIXTURE_TEST(each_mistake_is_named_with_its_line),
+        FIXTURE_TEST(a_mistake_between_sections_is_named_with_its_own_file),
         FIXTURE_TEST(all_mistakes_are_reported_in_one_run),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
