@@ -126,6 +126,6 @@ int command_bans(struct invocation *invocation)
         puts("Nobody is banned.");
     }
     if (automatic.count >= BANS_LISTED_MAX)
-        fail(EX_OK, "only %d of the automatic bans are listed", BANS_LISTED_MAX);
+        log_line("only %d of the automatic bans are listed", BANS_LISTED_MAX);
     return listed ? EX_OK : fail_of_store(invocation);
 }

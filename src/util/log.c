@@ -36,12 +36,13 @@ void log_raw(const char *bytes, size_t size)
         fwrite(bytes, 1, size, stderr);
 }
 
-static void write_line(const char *format, va_list arguments) __attribute__((format(printf, 1, 0)));
-
-static void write_line(const char *format, va_list arguments)
+int fail(int status, const char *format, ...)
 {
     struct text message = {0};
+    va_list arguments;
+    va_start(arguments, format);
     text_vprintf(&message, format, arguments);
+    va_end(arguments);
     struct text line = {0};
     text_printf(&line, "%s: ", program);
     text_printable(&line, message.bytes, "");
@@ -51,22 +52,6 @@ static void write_line(const char *format, va_list arguments)
         text_put(copied, line.bytes);
     text_free(&line);
     text_free(&message);
-}
-
-void log_line(const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    write_line(format, arguments);
-    va_end(arguments);
-}
-
-int fail(int status, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    write_line(format, arguments);
-    va_end(arguments);
     return status;
 }
 

@@ -11,10 +11,10 @@ struct log_sink {
     void *context;
 };
 
-/* Writes "fcgilimit: " and one line, in which control characters are escaped. */
-void log_line(const char *format, ...) __attribute__((format(printf, 1, 2)));
-/* The same, and returns `status`. */
+/* Writes "fcgilimit: " and one line, in which control characters are escaped. Returns `status`. */
 int fail(int status, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* The same line, where nothing has to be returned. */
+#define log_line(...) ((void)fail(0, __VA_ARGS__))
 /* For a program that is not called fcgilimit. */
 void log_set_name(const char *name);
 /* Writes an app's own error output as it is. */
