@@ -57,8 +57,8 @@ static int lift_automatic_bans(struct invocation *invocation)
     for (size_t i = 0; i < account.entries.count; i++) {
         const struct account_entry *entry = &account.entries.items[i];
         if (entry->banned > 0)
-            lifted += printf("Lifted the ban on %s from limit %s.\n", entry->label,
-                             entry->limit->name) > 0;
+            lifted += printf("Lifted the ban on %s from limit %s.\n", entry->quota.label.text,
+                             entry->quota.limit->name) > 0;
     }
     return lifted;
 }

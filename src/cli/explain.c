@@ -1,11 +1,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "answer/page.h"
+#include "answer/reply.h"
 #include "cli/command.h"
 #include "config/describe.h"
-#include "limiter/record.h"
-#include "limiter/standing.h"
 #include "report/table.h"
 #include "util/json.h"
 
@@ -45,47 +43,51 @@ static bool add_params(struct invocation *invocation, struct strings *params)
     return true;
 }
 
-static const char *verdict_in_words(struct arena *arena, const struct charge *charge)
+static const char *verdict_in_words(struct arena *arena, const struct reading *reading)
 {
-    const char *mood = charge->limit->dry_run ? "would refuse" : "refuses";
-    if (charge->refusal == NOT_REFUSED)
-        return charge->verdict.delay > 0
+    const char *mood = reading->quota->limit->dry_run ? "would refuse" : "refuses";
+    if (reading->refusal == NOT_REFUSED)
+        return reading->verdict.delay > 0
                    ? arena_printf(arena, "delays by %s",
-                                  describe_duration(arena, charge->verdict.delay))
+                                  describe_duration(arena, reading->verdict.delay))
                    : "allows";
-    if (charge->verdict.retry == RETRY_NEVER)
+    if (reading->verdict.retry == RETRY_NEVER)
         return arena_printf(arena, "%s always", mood);
-    return arena_printf(arena, "%s for %s%s", mood, describe_wait(arena, charge->verdict.retry),
-                        charge->refusal == REFUSED_BAN ? " (banned)" : "");
+    return arena_printf(arena, "%s for %s%s", mood, describe_wait(arena, reading->verdict.retry),
+                        reading->refusal == REFUSED_BAN ? " (banned)" : "");
 }
 
-static void print_charges(struct arena *arena, const struct decision *decision)
+static void add_row(struct table *table, const struct reading *reading)
 {
-    struct table table = table_new(arena, "lllrrl", "LIMIT|COUNTS|RATE|COST|LEFT|VERDICT");
-    for (size_t i = 0; i < decision->charges.count; i++) {
-        const struct charge *charge = &decision->charges.items[i];
-        const char *rate = describe_rate(arena, &charge->rate, charge->limit->unit);
-        table_add(&table, arena_printf(arena, "%s%s", charge->limit->name,
-                                       charge->role == ROLE_CEILING ? " (ceiling)" : ""));
-        table_add(&table, charge->label);
-        table_add(&table, charge->slots > 0
-                              ? arena_printf(arena, "%s, %d at once", rate, (int)charge->slots)
-                              : rate);
-        table_add_number(&table, charge->cost);
-        table_add(&table,
-                  charge_has_rate(charge) ? describe_number(arena, charge_available(charge)) : "-");
-        table_add_toned(&table, verdict_in_words(arena, charge),
-                        charge->refusal ? TONE_BAD : TONE_GOOD);
-    }
-    table_print(&table);
+    struct arena *arena = table->arena;
+    const struct quota *quota = reading->quota;
+    if (quota == NULL)
+        return;
+    const char *rate = describe_rate(arena, &quota->rate, quota->limit->unit);
+    table_add(table, arena_printf(arena, "%s%s", quota->limit->name,
+                                  quota->is_ceiling ? " (ceiling)" : ""));
+    table_add(table, quota->label.text);
+    table_add(table, quota->slots > 0
+                         ? arena_printf(arena, "%s, %d at once", rate, (int)quota->slots)
+                         : rate);
+    table_add_number(table, reading->cost);
+    table_add(table,
+              reading->is_metered ? describe_number(arena, reading_available(reading)) : "-");
+    table_add_toned(table, verdict_in_words(arena, reading),
+                    reading->refusal ? TONE_BAD : TONE_GOOD);
 }
 
 static void print_for_people(struct arena *arena, const struct decision *decision)
 {
     printf("Client %s, in plan %s%s.\n\n", decision->client.label, decision->client.plan,
            decision->client.exempt ? ", is exempt" : "");
-    if (decision->charges.count > 0)
-        print_charges(arena, decision);
+    struct table table = table_new(arena, "lllrrl", "LIMIT|COUNTS|RATE|COST|LEFT|VERDICT");
+    for (size_t i = 0; i < decision->rulings.count; i++) {
+        add_row(&table, &decision->rulings.items[i].own);
+        add_row(&table, &decision->rulings.items[i].ceiling);
+    }
+    if (decision->rulings.count > 0)
+        table_print(&table);
     else
         puts(decision->answer == ANSWER_BANNED ? "It is banned by hand: see fcgilimit bans."
                                                : "No limit applies.");
@@ -95,6 +97,23 @@ static void print_for_people(struct arena *arena, const struct decision *decisio
     else
         print_toned(TONE_BAD, arena_printf(arena, "%d. %s\n", refusal_status(decision),
                                            refusal_detail(decision)));
+}
+
+static void add_reading(struct json *json, const struct reading *reading)
+{
+    const struct quota *quota = reading->quota;
+    if (quota == NULL)
+        return;
+    json_open_object(json, NULL);
+    json_string(json, "name", quota->limit->name);
+    json_boolean(json, "ceiling", quota->is_ceiling);
+    json_boolean(json, "dry_run", quota->limit->dry_run);
+    json_string(json, "client", quota->label.text);
+    json_integer(json, "cost", reading->cost);
+    if (reading->is_metered)
+        json_integer(json, "remaining", reading_available(reading));
+    json_string(json, "refusal", reading->refusal ? refusal_names[reading->refusal] : NULL);
+    json_close(json);
 }
 
 static void print_json(const struct decision *decision)
@@ -110,18 +129,9 @@ static void print_json(const struct decision *decision)
         json_integer(&json, "retry_after", decision_retry_seconds(decision));
     json_integer(&json, "delay_ms", decision->delay);
     json_open_array(&json, "limits");
-    for (size_t i = 0; i < decision->charges.count; i++) {
-        const struct charge *charge = &decision->charges.items[i];
-        json_open_object(&json, NULL);
-        json_string(&json, "name", charge->limit->name);
-        json_boolean(&json, "ceiling", charge->role == ROLE_CEILING);
-        json_boolean(&json, "dry_run", charge->limit->dry_run);
-        json_string(&json, "client", charge->label);
-        json_integer(&json, "cost", charge->cost);
-        if (charge_has_rate(charge))
-            json_integer(&json, "remaining", charge_available(charge));
-        json_string(&json, "refusal", charge->refusal ? refusal_names[charge->refusal] : NULL);
-        json_close(&json);
+    for (size_t i = 0; i < decision->rulings.count; i++) {
+        add_reading(&json, &decision->rulings.items[i].own);
+        add_reading(&json, &decision->rulings.items[i].ceiling);
     }
     json_close(&json);
     json_print_line(&json);
@@ -140,10 +150,9 @@ int command_explain(struct invocation *invocation)
     if (!add_params(invocation, &params))
         return EX_USAGE;
     struct request request;
-    struct decision decision;
     request_init(&request, &invocation->arena, params.items, true);
     request.body.source.read = read_no_body;
-    limiter_decide(&invocation->limiter, &request, DECIDE_PEEK, &decision);
+    const struct decision decision = limiter_decide(&invocation->limiter, &request, DECIDE_PEEK);
     if (decision.tier > invocation->limiter.store->first_tier)
         return fail_of_store(invocation);
     if (invocation->options[OPTION_JSON] != NULL)

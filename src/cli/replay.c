@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "cli/command.h"
-#include "limiter/standing.h"
 #include "replay/log_reader.h"
 #include "replay/replay.h"
 #include "replay/sorter.h"
@@ -122,16 +121,17 @@ static void print_each(const struct replaying *replaying, const struct dated_lin
                        const struct decision *decision)
 {
     const struct strings *paths = &replaying->invocation->arguments;
-    const struct charge *charge = decision_tightest(decision);
+    const struct reading *reading = decision_tightest(decision);
     /* What the headers keep from a client is no secret from the admin. */
-    for (size_t i = 0; charge == NULL && i < decision->charges.count; i++)
-        charge = charge_has_rate(&decision->charges.items[i]) ? &decision->charges.items[i] : NULL;
+    for (size_t i = 0; reading == NULL && i < decision->rulings.count; i++)
+        reading =
+            decision->rulings.items[i].own.is_metered ? &decision->rulings.items[i].own : NULL;
     const bool allowed = decision->answer == ANSWER_PASS;
     struct json json = json_begin();
     json_integer(&json, "line", line->number);
     json_boolean(&json, "allowed", allowed);
-    json_string(&json, "limit", charge != NULL ? charge->limit->name : NULL);
-    add_unless_negative(&json, "remaining", charge != NULL ? charge_available(charge) : -1);
+    json_string(&json, "limit", reading != NULL ? reading->quota->limit->name : NULL);
+    add_unless_negative(&json, "remaining", reading != NULL ? reading_available(reading) : -1);
     add_unless_negative(&json, "retry_after", allowed ? 0 : decision_retry_seconds(decision));
     json_integer(&json, "delay_ms", decision->delay);
     if (paths->count > 1)
@@ -145,9 +145,8 @@ static int run_lines(struct replaying *replaying)
     for (const struct dated_line *line; (line = sorter_next(replaying->sorter)) != NULL;) {
         struct access access;
         struct arena arena = {0};
-        struct decision decision;
         access_parse(line->text, &access);
-        replay_request(&replaying->replay, &access, &arena, &decision);
+        const struct decision decision = replay_request(&replaying->replay, &access, &arena);
         if (each)
             print_each(replaying, line, &decision);
         arena_free(&arena);

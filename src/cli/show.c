@@ -18,12 +18,13 @@ static void add_row(struct table *table, const struct account_entry *entry)
 {
     struct arena *arena = table->arena;
     const int64_t wait = entry->banned > 0 ? entry->banned : entry->retry;
-    table_add(table, arena_printf(arena, "%s%s%s", entry->limit->name,
-                                  entry->is_ceiling ? " (ceiling)" : "",
-                                  entry->limit->dry_run ? " (dry run)" : ""));
-    table_add(table, entry->label);
-    table_add(table,
-              entry->banned > 0 ? "-" : describe_rate(arena, &entry->rate, entry->limit->unit));
+    table_add(table, arena_printf(arena, "%s%s%s", entry->quota.limit->name,
+                                  entry->quota.is_ceiling ? " (ceiling)" : "",
+                                  entry->quota.limit->dry_run ? " (dry run)" : ""));
+    table_add(table, entry->quota.label.text);
+    table_add(table, entry->banned > 0
+                         ? "-"
+                         : describe_rate(arena, &entry->quota.rate, entry->quota.limit->unit));
     table_add(table, entry->banned > 0 ? "-" : describe_number(arena, entry->standing.used));
     table_add_number(table, entry->standing.remaining);
     if (wait == 0)
@@ -64,9 +65,9 @@ static void print_for_people(struct arena *arena, const struct showing *showing,
 static void add_entry(struct json *json, const struct account_entry *entry)
 {
     json_open_object(json, NULL);
-    json_string(json, "name", entry->limit->name);
-    json_boolean(json, "ceiling", entry->is_ceiling);
-    json_string(json, "client", entry->label);
+    json_string(json, "name", entry->quota.limit->name);
+    json_boolean(json, "ceiling", entry->quota.is_ceiling);
+    json_string(json, "client", entry->quota.label.text);
     if (entry->banned > 0) {
         json_integer(json, "banned_for", divide_up(entry->banned, SECOND));
     } else {

@@ -1,6 +1,5 @@
-#include "answer/page.h"
+#include "answer/reply.h"
 #include "cli/command.h"
-#include "client/client.h"
 #include "config/value.h"
 #include "util/number.h"
 
@@ -15,21 +14,20 @@ static int try_to_take(struct invocation *invocation, const struct limit *limit,
                        struct arena *arena)
 {
     const bool waits = invocation->options[OPTION_WAIT] != NULL;
-    struct decision decision = {
-        .limiter = &invocation->limiter,
-        .arena = arena,
-        .client = client_of_text(&invocation->limiter, arena, invocation->arguments.items[1]),
-    };
-    limiter_take(&decision, limit, cost, waits ? DECIDE_PATIENT : 0);
-    /* This process's memory has counted nothing, so it would let every script through. */
-    const bool uncounted = decision.tier == TIER_MEMORY;
-    if (uncounted || (decision.refuser != NULL && decision.refuser->refusal == REFUSED_STORE))
+    const struct decision decision =
+        limiter_take(&invocation->limiter, arena, invocation->arguments.items[1], limit, cost,
+                     waits ? DECIDE_PATIENT : 0);
+    /* Memory may be this process's alone, and would then let every script through. */
+    if (decision.tier == TIER_MEMORY ||
+        (decision.refuser != NULL && decision.refuser->refusal == REFUSED_STORE)) {
+        limiter_cancel(&decision);
         return fail_of_store(invocation);
+    }
     if (decision.answer != ANSWER_PASS && waits && decision.retry != RETRY_NEVER) {
         clock_sleep(min64(decision.retry, LOOK_INTERVAL));
         return -1;
     }
-    limiter_record(&decision);
+    limiter_tally(&(struct admission){.decision = decision});
     if (decision.answer != ANSWER_PASS)
         return fail(EXIT_REFUSED, "%s", refusal_detail(&decision));
     clock_sleep(decision.delay);

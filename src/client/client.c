@@ -15,7 +15,7 @@ static bool lists_user(const struct plan *plan, const char *user)
     return false;
 }
 
-static bool is_in_plan(const struct limiter *limiter, struct request *request,
+static bool is_in_plan(const struct store *store, struct request *request,
                        const struct client *client, const struct plan *plan)
 {
     if (request != NULL && !request_runs(request, plan->program))
@@ -23,16 +23,15 @@ static bool is_in_plan(const struct limiter *limiter, struct request *request,
     return (client->origin.known &&
             network_set_contains(&plan->addresses, client->origin.candidates.items)) ||
            lists_user(plan, client->user) ||
-           (request != NULL && cookie_time_left(limiter, request, client, plan) > 0);
+           (request != NULL && cookie_time_left(store, request, client, plan) > 0);
 }
 
-static void choose_plan(const struct limiter *limiter, struct request *request,
-                        struct client *client)
+static void choose_plan(const struct config *config, const struct store *store,
+                        struct request *request, struct client *client)
 {
-    const struct config *config = limiter->config;
     size_t place = 0;
     while (place < config->plans.count &&
-           !is_in_plan(limiter, request, client, &config->plans.items[place]))
+           !is_in_plan(store, request, client, &config->plans.items[place]))
         place++;
     if (place < config->plans.count)
         client->plan = config->plans.items[place].name;
@@ -42,10 +41,10 @@ static void choose_plan(const struct limiter *limiter, struct request *request,
 }
 
 /* Fills in what follows from the origin, the key and the user. */
-static void complete(const struct limiter *limiter, struct request *request, struct arena *arena,
-                     struct client *client)
+static void complete(const struct config *config, const struct store *store,
+                     struct request *request, struct arena *arena, struct client *client)
 {
-    const struct server_settings *server = &limiter->config->server;
+    const struct server_settings *server = &config->server;
     if (client->origin.known) {
         const struct address *address = client->origin.candidates.items;
         client->address =
@@ -54,18 +53,18 @@ static void complete(const struct limiter *limiter, struct request *request, str
     }
     client->label = client->address;
     if (client->key != NULL)
-        client->label = label_name(limiter, arena, "key:", client->key);
+        client->label = label_name(store, arena, "key:", client->key);
     else if (client->user != NULL)
-        client->label = label_name(limiter, arena, "user:", client->user);
+        client->label = label_name(store, arena, "user:", client->user);
     if (client->key == NULL)
-        choose_plan(limiter, request, client);
+        choose_plan(config, store, request, client);
 }
 
-static bool find_key(const struct limiter *limiter, struct arena *arena, const char *secret,
+static bool find_key(const struct store *store, struct arena *arena, const char *secret,
                      struct client *client)
 {
     struct api_key key;
-    if (secret == NULL || !registry_find_key(limiter->store->registry, arena, secret, &key))
+    if (secret == NULL || !registry_find_key(store->registry, arena, secret, &key))
         return false;
     client->key = key.name;
     client->plan = key.plan;
@@ -82,33 +81,35 @@ static const char *bearer_token(const struct request *request)
     return token != NULL ? token + strspn(token, " ") : NULL;
 }
 
-static void hint_at_proxy(const struct limiter *limiter, const struct client *client)
+static void hint_at_proxy(const struct store *store, const struct client *client)
 {
     if (address_is_private(client->origin.candidates.items) &&
-        log_once(limiter->store->host, LOG_UNTRUSTED_PROXY, 0))
+        log_once(store->host, LOG_UNTRUSTED_PROXY, 0))
         log_line("%s sends a forwarding header and is not in trusted_proxies, so all whom it "
                  "forwards count as one client; if it is your proxy, add it under [server]",
                  client->address);
 }
 
-struct client client_of_request(const struct limiter *limiter, struct request *request)
+struct client client_of_request(const struct config *config, const struct store *store,
+                                struct request *request)
 {
     struct client client = {
-        .origin = origin_find(request, &limiter->config->server.proxies),
+        .origin = origin_find(request, &config->server.proxies),
         .address = LABEL_UNKNOWN,
     };
-    if (!find_key(limiter, request->arena, request_param(request, "HTTP_X_API_KEY"), &client))
-        find_key(limiter, request->arena, bearer_token(request), &client);
+    if (!find_key(store, request->arena, request_param(request, "HTTP_X_API_KEY"), &client))
+        find_key(store, request->arena, bearer_token(request), &client);
     /* nginx sets REMOTE_USER from any Authorization header, whether it checked it or not. */
     if (request_param(request, "AUTH_TYPE") != NULL)
         client.user = request_param(request, "REMOTE_USER");
-    complete(limiter, request, request->arena, &client);
+    complete(config, store, request, request->arena, &client);
     if (client.origin.unheard_proxy)
-        hint_at_proxy(limiter, &client);
+        hint_at_proxy(store, &client);
     return client;
 }
 
-struct client client_of_text(const struct limiter *limiter, struct arena *arena, const char *text)
+struct client client_of_text(const struct config *config, const struct store *store,
+                             struct arena *arena, const char *text)
 {
     struct client client = {.typed = text};
     const char *key_name = string_after(text, "key:");
@@ -117,15 +118,15 @@ struct client client_of_text(const struct limiter *limiter, struct arena *arena,
         client.origin.known = true;
         *ARENA_APPEND(arena, &client.origin.candidates) = address;
     } else if (key_name != NULL) {
-        const struct api_keys keys = registry_keys(limiter->store->registry, arena, key_name);
+        const struct api_keys keys = registry_keys(store->registry, arena, key_name);
         client.key = keys.count > 0 ? keys.items[0].name : key_name;
         client.plan = keys.count > 0 ? keys.items[0].plan : PLAN_ANONYMOUS;
     } else {
         client.user = string_after(text, "user:");
-        find_key(limiter, arena, text, &client);
+        find_key(store, arena, text, &client);
     }
     /* What is no address stands in for one, so that a script can count by any name. */
-    client.address = label_value(limiter, arena, text);
-    complete(limiter, NULL, arena, &client);
+    client.address = label_value(store, arena, text);
+    complete(config, store, NULL, arena, &client);
     return client;
 }

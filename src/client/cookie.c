@@ -15,7 +15,7 @@ static bool is_granted(const struct plan *plan)
     return plan->grant.count > 0;
 }
 
-static const char *signed_value(const struct limiter *limiter, struct arena *arena,
+static const char *signed_value(const struct store *store, struct arena *arena,
                                 const struct client *client, const struct plan *plan,
                                 int64_t expiry)
 {
@@ -23,7 +23,7 @@ static const char *signed_value(const struct limiter *limiter, struct arena *are
                                      is_granted(plan) ? "granted" : client->address);
     uint8_t signature[SIGNATURE_SIZE];
     crypto_generichash(signature, sizeof signature, (const uint8_t *)facts, strlen(facts),
-                       limiter->store->secret, SECRET_SIZE);
+                       store->secret, SECRET_SIZE);
     char hex[2 * SIGNATURE_SIZE + 1];
     return arena_printf(arena, "%" PRId64 ".%s", expiry,
                         sodium_bin2hex(hex, sizeof hex, signature, sizeof signature));
@@ -34,7 +34,7 @@ static bool can_have(const struct client *client, const struct plan *plan)
     return plan->cookie > 0 && (is_granted(plan) || client->origin.known);
 }
 
-int64_t cookie_time_left(const struct limiter *limiter, const struct request *request,
+int64_t cookie_time_left(const struct store *store, const struct request *request,
                          const struct client *client, const struct plan *plan)
 {
     if (!can_have(client, plan) || request_param(request, "HTTP_COOKIE") == NULL)
@@ -44,21 +44,20 @@ int64_t cookie_time_left(const struct limiter *limiter, const struct request *re
     if (value == NULL)
         return 0;
     const int64_t expiry = strtoll(value, NULL, 10);
-    const char *right = signed_value(limiter, request->arena, client, plan, expiry);
+    const char *right = signed_value(store, request->arena, client, plan, expiry);
     if (strlen(value) != strlen(right) || sodium_memcmp(value, right, strlen(right)) != 0)
         return 0;
     return max64(expiry * SECOND - clock_wall(), 0);
 }
 
-static const char *set_cookie(const struct decision *decision, const struct request *request,
-                              const struct plan *plan)
+static const char *set_cookie(const struct store *store, const struct request *request,
+                              const struct client *client, const struct plan *plan)
 {
     const int64_t expiry = divide_up(clock_wall() + plan->cookie, SECOND);
     const char *https = request_param(request, "HTTPS");
     return arena_printf(
         request->arena, "fcgilimit_%s=%s; Max-Age=%" PRId64 "; Path=/; HttpOnly; SameSite=Lax%s",
-        plan->name,
-        signed_value(decision->limiter, request->arena, &decision->client, plan, expiry),
+        plan->name, signed_value(store, request->arena, client, plan, expiry),
         plan->cookie / SECOND, https != NULL && !string_is(https, "off") ? "; Secure" : "");
 }
 
@@ -69,12 +68,11 @@ static bool is_html(const struct response *response)
                             string_after(type, "application/xhtml+xml") != NULL);
 }
 
-struct strings cookies_to_set(const struct decision *decision, struct request *request,
-                              const struct response *response, bool *is_first)
+struct cookies cookies_to_set(const struct config *config, const struct store *store,
+                              const struct client *client, struct request *request,
+                              const struct response *response)
 {
-    const struct config *config = decision->limiter->config;
-    const struct client *client = &decision->client;
-    struct strings cookies = {0};
+    struct cookies cookies = {0};
     for (size_t i = 0; i < config->plans.count; i++) {
         const struct plan *plan = &config->plans.items[i];
         if (!can_have(client, plan) || !request_runs(request, plan->program))
@@ -84,12 +82,12 @@ struct strings cookies_to_set(const struct decision *decision, struct request *r
             due = response != NULL && response_passes_any(response, &plan->grant);
         } else if (client->key == NULL && !client->exempt && (!response || is_html(response))) {
             /* Renewed halfway, so that most pages stay as cacheable as the app made them. */
-            const int64_t left = cookie_time_left(decision->limiter, request, client, plan);
+            const int64_t left = cookie_time_left(store, request, client, plan);
             due = left < plan->cookie / 2;
-            *is_first = *is_first || left == 0;
+            cookies.is_first = cookies.is_first || left == 0;
         }
         if (due)
-            *ARENA_APPEND(request->arena, &cookies) = set_cookie(decision, request, plan);
+            *ARENA_APPEND(request->arena, &cookies) = set_cookie(store, request, client, plan);
     }
     return cookies;
 }

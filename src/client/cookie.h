@@ -4,15 +4,20 @@
  */
 #pragma once
 
-#include "limiter/limiter.h"
+#include "client/client.h"
 
 /* How long the request's cookie for `plan` is still good; 0 if it has no true one. */
-int64_t cookie_time_left(const struct limiter *limiter, const struct request *request,
+int64_t cookie_time_left(const struct store *store, const struct request *request,
                          const struct client *client, const struct plan *plan);
 
-/*
- * The values of the Set-Cookie headers for an answer. `response` is the app's, or NULL for a
- * refusal. `*is_first` says that the browser had no such cookie before.
- */
-struct strings cookies_to_set(const struct decision *decision, struct request *request,
-                              const struct response *response, bool *is_first);
+/* The values of Set-Cookie headers. */
+struct cookies {
+    const char **items;
+    size_t count;
+    bool is_first; /* the browser had no such cookie before */
+};
+
+/* `response` is the app's, or NULL for a refusal. */
+struct cookies cookies_to_set(const struct config *config, const struct store *store,
+                              const struct client *client, struct request *request,
+                              const struct response *response);

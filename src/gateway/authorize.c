@@ -3,20 +3,19 @@
 #include <sodium.h>
 #include <string.h>
 
-#include "answer/quota.h"
+#include "answer/head.h"
 #include "config/describe.h"
 #include "util/log.h"
 
-/* nginx asks again within a moment for an index file, and after a slow upstream for its error page.
- */
+/* nginx asks again at once for an index file, and after a slow upstream for its error page. */
 #define ASKING_TIME (2 * MINUTE)
 #define PACKING     sodium_base64_VARIANT_URLSAFE_NO_PADDING
 
 static void warn_of_idle_settings(const struct decision *decision)
 {
     struct host *host = decision->limiter->store->host;
-    for (size_t i = 0; i < decision->charges.count; i++) {
-        const struct limit *limit = decision->charges.items[i].limit;
+    for (size_t i = 0; i < decision->rulings.count; i++) {
+        const struct limit *limit = decision->rulings.items[i].limit;
         const char *settings = describe_needs_app(decision->arena, limit);
         if (settings != NULL && log_once(host, LOG_IDLE_SETTING, limit->identity))
             log_line("limit=%s: %s cannot work when fcgilimit only decides; "
@@ -33,50 +32,48 @@ static void warn_of_idle_settings(const struct decision *decision)
 }
 
 /* The request was let in a moment ago, so all that is wanted is how its limits stand. */
-static void repeat_pass(const struct limiter *limiter, struct request *request,
-                        struct decision *decision)
+static struct decision repeat_pass(const struct limiter *limiter, struct request *request)
 {
-    limiter_decide(limiter, request, DECIDE_PEEK | DECIDE_NO_SLOTS, decision);
-    for (size_t i = 0; i < decision->charges.count; i++)
-        decision->charges.items[i].refusal = NOT_REFUSED;
-    decision->answer = ANSWER_PASS;
-    decision->refuser = NULL;
+    struct decision decision = limiter_decide(limiter, request, DECIDE_PEEK | DECIDE_NO_SLOTS);
+    struct ruling *rulings = decision_revise(&decision);
+    for (size_t i = 0; i < decision.rulings.count; i++)
+        rulings[i].own.refusal = rulings[i].ceiling.refusal = NOT_REFUSED;
+    decision_conclude(&decision);
+    return decision;
 }
 
-void authorize_decide(const struct limiter *limiter, struct request *request,
-                      struct decision *decision)
+struct decision authorize_decide(const struct limiter *limiter, struct request *request)
 {
     struct host *host = limiter->store->host;
     const char *request_id = request_param(request, "FCGILIMIT_REQUEST_ID");
     const uint64_t id = request_id != NULL ? store_hash(limiter->store, request_id) : 0;
-    if (request_id != NULL && recent_have(host, RECENT_ASKED, id, clock_boot())) {
-        repeat_pass(limiter, request, decision);
-        return;
-    }
-    limiter_decide(limiter, request, DECIDE_NO_SLOTS, decision);
-    limiter_admit(decision);
-    limiter_record(decision);
-    warn_of_idle_settings(decision);
-    if (request_id != NULL && decision->answer == ANSWER_PASS)
+    if (request_id != NULL && recent_have(host, RECENT_ASKED, id, clock_boot()))
+        return repeat_pass(limiter, request);
+    const struct decision decision = limiter_decide(limiter, request, DECIDE_NO_SLOTS);
+    const struct admission admission = limiter_admit(&decision);
+    limiter_tally(&admission);
+    warn_of_idle_settings(&decision);
+    if (request_id != NULL && admission.decision.answer == ANSWER_PASS)
         recent_count(host, RECENT_ASKED, id, clock_boot(), ASKING_TIME);
+    return admission.decision;
 }
 
-struct page authorize_pass(const struct decision *decision)
+struct reply authorize_pass(const struct decision *decision)
 {
-    struct page page = {.status = 200};
-    quota_headers(&page.headers, decision, NULL);
-    header_add(&page.headers, "Variable-RATELIMIT_PLAN", decision->client.plan);
-    header_add(&page.headers, "Variable-RATELIMIT_CLIENT", decision->client.label);
-    return page;
+    struct reply reply = {.status = 200};
+    quota_headers(&reply.headers, decision, NULL);
+    header_add(&reply.headers, "Variable-RATELIMIT_PLAN", decision->client.plan);
+    header_add(&reply.headers, "Variable-RATELIMIT_CLIENT", decision->client.label);
+    return reply;
 }
 
-void authorize_pack(struct page *refusal, const struct request *request, const char *logged)
+void authorize_pack(struct reply *refusal, const struct request *request, const char *logged)
 {
-    struct page outer = {.status = 403};
+    struct reply outer = {.status = 403};
     text_put(&outer.headers, text_string(&refusal->headers));
     struct text answer = {0};
     text_add(&answer, logged, strlen(logged) + 1);
-    page_finish(refusal, request, &answer);
+    reply_finish(refusal, request, &answer);
     const size_t room = sodium_base64_encoded_len(answer.size, PACKING);
     header_add(&outer.headers, "Fcgilimit-Answer",
                sodium_bin2base64(arena_alloc(request->arena, room), room,

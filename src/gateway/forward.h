@@ -4,6 +4,6 @@
 #include "app/route.h"
 #include "gateway/exchange.h"
 
-/* Returns 0, or the status of an error that is still to be answered. */
+/* Fills in `settlement`. Returns 0, or the status of an error that is still to be answered. */
 int forward(struct exchange *exchange, struct request *request, const struct route *route,
-            struct decision *decision);
+            const struct admission *admission, struct settlement *settlement);

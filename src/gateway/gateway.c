@@ -1,7 +1,8 @@
-/* The one way through for a request: params, decision, then a page of ours or the app. */
+/* The one way through for a request: params, decision, then a reply of ours or the app. */
 #include <stdlib.h>
 #include <string.h>
 
+#include "answer/head.h"
 #include "gateway/authorize.h"
 #include "gateway/exchange.h"
 #include "gateway/forward.h"
@@ -33,10 +34,10 @@ static void send_text(struct exchange *exchange, struct request *request, struct
     text_free(answer);
 }
 
-static void send_page(struct exchange *exchange, struct request *request, struct page page)
+static void send_reply(struct exchange *exchange, struct request *request, struct reply reply)
 {
     struct text answer = {0};
-    page_finish(&page, request, &answer);
+    reply_finish(&reply, request, &answer);
     send_text(exchange, request, &answer);
 }
 
@@ -52,44 +53,43 @@ static bool keeps_body_limit(struct request *request)
 static void respond(const struct limiter *limiter, struct exchange *exchange,
                     struct request *request)
 {
-    struct decision decision;
     request->body.source = (struct body_source){exchange->steps->read, exchange};
     if (!keeps_body_limit(request)) {
-        send_page(exchange, request, page_of_error(413, NULL, request));
+        send_reply(exchange, request, reply_of_error(413, NULL, request));
         return;
     }
     const struct route route = route_find(limiter->config, request, exchange->self);
     request->program = route.script;
-    limiter_decide(limiter, request, 0, &decision);
-    limiter_admit(&decision);
-    limiter_record(&decision);
-    if (decision.answer != ANSWER_PASS) {
-        send_page(exchange, request, page_of_refusal(&decision, request));
+    const struct decision decision = limiter_decide(limiter, request, 0);
+    const struct admission admission = limiter_admit(&decision);
+    limiter_tally(&admission);
+    if (admission.decision.answer != ANSWER_PASS) {
+        send_reply(exchange, request, reply_of_refusal(&admission.decision, request));
     } else if (clock_boot() - decision.tick > 1 && exchange->steps->is_abandoned(exchange)) {
-        limiter_leave(&decision);
+        limiter_leave(&admission);
         exchange->cut_short = true;
     } else {
-        const int failure = forward(exchange, request, &route, &decision);
+        struct settlement settlement;
+        const int failure = forward(exchange, request, &route, &admission, &settlement);
         if (failure != 0)
-            send_page(exchange, request, page_of_error(failure, &decision, request));
+            send_reply(exchange, request, reply_of_error(failure, &settlement.decision, request));
     }
 }
 
 static void authorize(const struct limiter *limiter, struct exchange *exchange,
                       struct request *request)
 {
-    struct decision decision;
     struct text logged = {0};
     request->program = "";
     log_copy_to(&logged);
-    authorize_decide(limiter, request, &decision);
+    const struct decision decision = authorize_decide(limiter, request);
     log_copy_to(NULL);
     const bool passes = decision.answer == ANSWER_PASS;
-    struct page page = passes ? authorize_pass(&decision) : page_of_refusal(&decision, request);
+    struct reply reply = passes ? authorize_pass(&decision) : reply_of_refusal(&decision, request);
     if (!passes && !exchange->is_authorizer)
-        authorize_pack(&page, request, text_string(&logged));
+        authorize_pack(&reply, request, text_string(&logged));
     text_free(&logged);
-    send_page(exchange, request, page);
+    send_reply(exchange, request, reply);
 }
 
 static void hand_back_refusal(struct exchange *exchange, struct request *request)
@@ -98,33 +98,33 @@ static void hand_back_refusal(struct exchange *exchange, struct request *request
     if (authorize_unpack(request, &answer))
         send_text(exchange, request, &answer);
     else
-        send_page(exchange, request, page_of_error(403, NULL, request));
+        send_reply(exchange, request, reply_of_error(403, NULL, request));
 }
 
-static struct page report_page(const struct limiter *limiter, const struct request *request,
-                               enum mode mode)
+static struct reply report_reply(const struct limiter *limiter, const struct request *request,
+                                 enum mode mode)
 {
     if (!string_is(request->method, "GET") && !string_is(request->method, "HEAD")) {
-        struct page page = page_of_error(405, NULL, request);
-        header_add(&page.headers, "Allow", "GET, HEAD");
-        return page;
+        struct reply reply = reply_of_error(405, NULL, request);
+        header_add(&reply.headers, "Allow", "GET, HEAD");
+        return reply;
     }
     /* A rule of the site's own can take away the password that a snippet set. */
     if (request_param(request, "FCGILIMIT_NEEDS_LOGIN") && !request_param(request, "AUTH_TYPE")) {
         log_line("answered 403: the web server asked for no password for the status pages");
-        return page_of_error(403, NULL, request);
+        return reply_of_error(403, NULL, request);
     }
-    struct page page = {.status = 200};
+    struct reply reply = {.status = 200};
     if (mode == MODE_METRICS) {
-        page.type = "text/plain; version=0.0.4; charset=utf-8";
-        metrics_write(&page.body, limiter, request->arena);
+        reply.type = "text/plain; version=0.0.4; charset=utf-8";
+        metrics_write(&reply.body, limiter, request->arena);
     } else {
-        page.type = "text/html; charset=utf-8";
-        header_add(&page.headers, "Content-Security-Policy",
+        reply.type = "text/html; charset=utf-8";
+        header_add(&reply.headers, "Content-Security-Policy",
                    "default-src 'none'; style-src 'unsafe-inline'; img-src data:");
-        dashboard_write(&page.body, limiter, request->arena);
+        dashboard_write(&reply.body, limiter, request->arena);
     }
-    return page;
+    return reply;
 }
 
 /* A client's headers all arrive as HTTP_*, so only the server can set this param. */
@@ -154,10 +154,10 @@ void gateway_handle(const struct limiter *limiter, struct exchange *exchange)
     } else if (mode == MODE_REFUSAL) {
         hand_back_refusal(exchange, &request);
     } else if (mode != MODE_UNKNOWN) {
-        send_page(exchange, &request, report_page(limiter, &request, mode));
+        send_reply(exchange, &request, report_reply(limiter, &request, mode));
     } else {
         log_line("answered 500: FCGILIMIT_MODE must be auth, refusal, status or metrics");
-        send_page(exchange, &request, page_of_error(500, NULL, &request));
+        send_reply(exchange, &request, reply_of_error(500, NULL, &request));
     }
     exchange->body_was_read = request.body.ended && !request.body.broken;
     arena_free(&arena);
@@ -168,6 +168,6 @@ void gateway_fail(struct exchange *exchange, int status)
     struct arena arena = {0};
     struct request request;
     request_init(&request, &arena, exchange->params, false);
-    send_page(exchange, &request, page_of_error(status, NULL, &request));
+    send_reply(exchange, &request, reply_of_error(status, NULL, &request));
     arena_free(&arena);
 }

@@ -3,10 +3,8 @@
 
 #include <string.h>
 
-#include "client/client.h"
-#include "client/label.h"
+#include "limiter/ban.h"
 #include "limiter/bucket.h"
-#include "limiter/charges.h"
 #include "request/cookies.h"
 #include "request/field.h"
 
@@ -42,8 +40,7 @@ static bool has_part(const char *label, const char *part)
     return false;
 }
 
-/* A combination cannot be worked out from one of its parts, but one that matters is in the lists.
- */
+/* A combination cannot be worked out from one part, but one that matters is in the lists. */
 static void add_combinations(struct search *search, const struct top *top)
 {
     const struct top_list list = top_list(top, search->arena, clock_wall());
@@ -57,47 +54,45 @@ static void add_combinations(struct search *search, const struct top *top)
 
 static void find_labels(struct search *search)
 {
-    const struct limiter *limiter = search->limiter;
+    const struct store *store = search->limiter->store;
     const struct client *client = &search->account->client;
     struct network network;
     add_label(search, client->label);
     add_label(search, client->typed);
-    add_label(search, label_value(limiter, search->arena, client->typed));
+    add_label(search, label_value(store, search->arena, client->typed));
+    add_label(search, label_value(store, search->arena, field_fold(search->arena, client->typed)));
     add_label(search,
-              label_value(limiter, search->arena, field_fold(search->arena, client->typed)));
-    add_label(search,
-              label_value(limiter, search->arena, cookie_decode(search->arena, client->typed)));
+              label_value(store, search->arena, cookie_decode(search->arena, client->typed)));
     if (network_parse(client->typed, &network))
         add_label(search, label_network(search->arena, network));
     if (client->origin.known)
         add_label(search, label_net(search->arena, client->origin.candidates.items));
     search->plain_labels = search->labels.count;
-    add_combinations(search, host_top(limiter->store->host, TOP_MOST_REFUSED));
-    add_combinations(search, host_top(limiter->store->host, TOP_HEAVIEST));
+    add_combinations(search, host_top(store->host, TOP_MOST_REFUSED));
+    add_combinations(search, host_top(store->host, TOP_HEAVIEST));
 }
 
-static bool is_listed(const struct search *search, const struct account_entry *entry)
+static bool is_listed(const struct search *search, const struct quota *quota)
 {
     for (size_t i = 0; i < search->account->entries.count; i++) {
         const struct account_entry *other = &search->account->entries.items[i];
-        if (other->limit == entry->limit && other->label == entry->label &&
-            other->is_ceiling == entry->is_ceiling && other->rate.window == entry->rate.window)
+        if (other->banned == 0 && bucket_id(&other->quota) == bucket_id(quota))
             return true;
     }
     return false;
 }
 
-static void visit_bucket(struct txn *txn, const struct search *search, struct account_entry entry,
-                         uint64_t label_hash)
+static void visit_bucket(struct txn *txn, const struct search *search, struct quota quota)
 {
     struct bucket bucket;
-    if (entry.rate.amount == RATE_UNLIMITED || is_listed(search, &entry) ||
-        !bucket_open(&bucket, txn,
-                     bucket_id(entry.limit, &entry.rate, entry.is_ceiling, label_hash),
-                     &entry.rate))
+    if (quota.rate.amount == RATE_UNLIMITED || is_listed(search, &quota) ||
+        !bucket_open(&bucket, txn, bucket_id(&quota), &quota.rate))
         return;
-    entry.standing = meter_standing(&bucket.meter);
-    entry.retry = meter_judge(&bucket.meter, 1).retry;
+    const struct account_entry entry = {
+        .quota = quota,
+        .standing = meter_standing(&bucket.meter),
+        .retry = meter_judge(&bucket.meter, 1).retry,
+    };
     if (entry.standing.used > 0)
         *ARENA_APPEND(search->arena, &search->account->entries) = entry;
     if (search->query->clear_buckets) {
@@ -106,36 +101,31 @@ static void visit_bucket(struct txn *txn, const struct search *search, struct ac
     }
 }
 
-static void visit_allowance(struct txn *txn, const struct search *search,
-                            struct account_entry entry, uint64_t label_hash)
+static void visit_allowance(struct txn *txn, const struct search *search, const struct limit *limit,
+                            const struct allowance *allowance, struct label label)
 {
-    visit_bucket(txn, search, entry, label_hash);
-    if (entry.limit->inventable) {
-        entry.is_ceiling = true;
-        entry.rate = ceiling_rate(entry.limit, entry.rate);
-        visit_bucket(txn, search, entry, label_hash);
-    }
+    visit_bucket(txn, search, quota_of(limit, allowance, label, false));
+    if (limit->inventable)
+        visit_bucket(txn, search, quota_of(limit, allowance, label, true));
 }
 
 static void visit_label(struct txn *txn, const struct search *search, const struct limit *limit,
-                        const char *label)
+                        const char *text)
 {
-    const uint64_t hash = store_hash(search->limiter->store, label);
-    const char *lane = string_after(label, "all:");
-    struct account_entry entry = {.limit = limit, .label = label};
+    const struct label label = label_of_text(search->limiter->store, text);
+    const char *named_plan = string_after(text, "all:");
     /* Its own plan's rate comes first. A cookie may put it in another, with another window. */
-    entry.rate = limit_allowance(limit, lane ? lane : search->account->client.plan)->rate;
-    visit_allowance(txn, search, entry, hash);
-    for (size_t i = 0; i < limit->allowances.count && limit->allowances.count > 1; i++) {
-        entry.rate = limit->allowances.items[i].rate;
-        visit_allowance(txn, search, entry, hash);
-    }
+    visit_allowance(txn, search, limit,
+                    limit_allowance(limit, named_plan ? named_plan : search->account->client.plan),
+                    label);
+    for (size_t i = 0; i < limit->allowances.count && limit->allowances.count > 1; i++)
+        visit_allowance(txn, search, limit, &limit->allowances.items[i], label);
 
-    struct row ban = {.id = ban_id(limit, hash)};
+    struct row ban = {.id = ban_id(limit, label.hash)};
     if (!txn_get(txn, &ban))
         return;
     *ARENA_APPEND(search->arena, &search->account->entries) = (struct account_entry){
-        .limit = limit, .label = label, .banned = ban.record.expires - txn->at.now};
+        .quota = {.limit = limit, .label = label}, .banned = ban.record.expires - txn->at.now};
     if (search->query->clear_bans) {
         ban.record = (struct record){0};
         txn_put(txn, &ban);
@@ -171,8 +161,8 @@ static void forget_refusals(const struct search *search)
             const struct limit *limit = &config->limits.items[i];
             if (!is_asked_for(search, limit))
                 continue;
-            recent_forget(store->host, RECENT_REFUSALS, note_id(limit, NOTE_STRIKES, hash));
-            recent_forget(store->host, RECENT_REFUSALS, note_id(limit, NOTE_RUN, hash));
+            recent_forget(store->host, RECENT_REFUSALS, scoped_id(limit, SCOPE_STRIKES, hash));
+            recent_forget(store->host, RECENT_REFUSALS, scoped_id(limit, SCOPE_REFUSAL_RUN, hash));
         }
     }
 }
@@ -180,7 +170,8 @@ static void forget_refusals(const struct search *search)
 bool account_find(const struct limiter *limiter, struct arena *arena,
                   const struct account_query *query, struct account *account)
 {
-    *account = (struct account){.client = client_of_text(limiter, arena, query->client)};
+    *account = (struct account){
+        .client = client_of_text(limiter->config, limiter->store, arena, query->client)};
     struct search search = {.limiter = limiter, .arena = arena, .query = query, .account = account};
     find_labels(&search);
     if (query->clear_bans)

@@ -1,13 +1,10 @@
 /* One client's usage under every limit, to show or to clear. */
 #pragma once
 
-#include "limiter/limiter.h"
+#include "limiter/decision.h"
 
 struct account_entry {
-    const struct limit *limit;
-    const char *label;
-    struct rate rate;
-    bool is_ceiling;
+    struct quota quota;
     struct standing standing;
     int64_t retry;  /* until a request of cost 1 would fit */
     int64_t banned; /* for how much longer. An entry is of a bucket or of a ban, never both */

@@ -2,6 +2,7 @@
 #include <assert.h>
 
 #include "limiter/bucket.h"
+#include "limiter/limiter.h"
 #include "queue/slots.h"
 #include "util/log.h"
 #include "util/number.h"
@@ -9,54 +10,69 @@
 /* Nobody can know when a slot will be free. */
 #define BUSY_RETRY SECOND
 
-struct admission {
+/* Who asks for a claim. */
+struct claimant {
+    const struct reading *reading;
+    int64_t slots; /* what a dry run would have held it to */
+};
+
+struct application {
     struct seat_wish wish;
-    struct {
-        struct charge *charge;
-        int64_t slots; /* what a dry run would have held it to */
-    } sources[SEAT_CLAIMS_MAX];
-    struct charge *first; /* the first enforced limit with a claim or a delay */
+    struct claimant claimants[SEAT_CLAIMS_MAX];
+    const struct reading *first; /* the first enforced one with a claim or a delay */
     bool too_many;
 };
 
-static void add_claim(struct admission *admission, struct charge *charge, struct claim claim)
+static void add_claim(struct application *application, const struct reading *reading,
+                      struct claim claim)
 {
-    struct seat_wish *wish = &admission->wish;
+    struct seat_wish *wish = &application->wish;
+    const bool dry_run = reading->quota->limit->dry_run;
     if (wish->claim_count == SEAT_CLAIMS_MAX) {
-        admission->too_many = admission->too_many || !charge->limit->dry_run;
+        application->too_many = application->too_many || !dry_run;
         return;
     }
-    admission->sources[wish->claim_count].charge = charge;
-    admission->sources[wish->claim_count].slots = claim.slots;
-    if (charge->limit->dry_run)
+    application->claimants[wish->claim_count] = (struct claimant){reading, claim.slots};
+    if (dry_run)
         claim.slots = claim.queue = UINT32_MAX;
     wish->claims[wish->claim_count++] = claim;
 }
 
-static void add_claims(struct admission *admission, struct charge *charge)
+static void add_claims(struct application *application, const struct reading *reading)
 {
-    const struct limit *limit = charge->limit;
-    const bool is_ceiling = charge->role == ROLE_CEILING;
+    const struct quota *quota = reading->quota;
+    const struct limit *limit = quota->limit;
     const bool for_all = limit_counts_per(limit, PER_ALL);
-    /* Lanes divide a rate. Slots are the machine's, so all plans share them. */
-    const uint64_t pool = note_id(limit, is_ceiling ? NOTE_CEILING_POOL : NOTE_POOL,
-                                  for_all ? 0 : charge->label_hash);
-    const uint32_t slots = (uint32_t)charge->slots;
-    const int64_t queue = limit->slot_queue * (is_ceiling ? limit->values_per_address : 1);
-    add_claim(admission, charge,
-              (struct claim){pool, is_ceiling ? 0 : limit->name_id, slots,
+    /* Plans divide a rate. Slots are the machine's, so all plans share them. */
+    const uint64_t pool = scoped_id(limit, quota->is_ceiling ? SCOPE_CEILING_SLOTS : SCOPE_SLOTS,
+                                    for_all ? 0 : quota->label.hash);
+    const uint32_t slots = (uint32_t)quota->slots;
+    const int64_t queue = limit->slot_queue * (quota->is_ceiling ? limit->values_per_address : 1);
+    add_claim(application, reading,
+              (struct claim){pool, quota->is_ceiling ? 0 : limit->name_id, slots,
                              (uint32_t)min64(queue, UINT32_MAX)});
     if (for_all && slots > 1)
-        add_claim(admission, charge,
-                  (struct claim){hash_pair(pool, admission->wish.client), 0, (slots + 1) / 2,
+        add_claim(application, reading,
+                  (struct claim){hash_pair(pool, application->wish.client), 0, (slots + 1) / 2,
                                  UINT32_MAX});
     if (!limit->dry_run)
-        admission->wish.wait = min64(admission->wish.wait, limit->wait);
+        application->wish.wait = min64(application->wish.wait, limit->wait);
 }
 
-static void plan_admission(const struct decision *decision, struct admission *admission)
+static void add_needs(struct application *application, const struct reading *reading, bool dry_run)
 {
-    *admission = (struct admission){
+    const struct quota *quota = reading->quota;
+    if (quota == NULL || quota->limit->dry_run != dry_run)
+        return;
+    if (quota->slots > 0)
+        add_claims(application, reading);
+    if (!dry_run && application->first == NULL && (quota->slots > 0 || reading->verdict.delay > 0))
+        application->first = reading;
+}
+
+static void fill_in(struct application *application, const struct decision *decision)
+{
+    *application = (struct application){
         .wish = {
             .rank = decision->client.rank,
             .client = store_hash(decision->limiter->store, decision->client.label),
@@ -66,14 +82,9 @@ static void plan_admission(const struct decision *decision, struct admission *ad
         }};
     /* Dry runs come second, so that they never take the place of a claim in earnest. */
     for (int dry_run = 0; dry_run <= 1; dry_run++) {
-        for (size_t i = 0; i < decision->charges.count; i++) {
-            struct charge *charge = &decision->charges.items[i];
-            if (charge->limit->dry_run != dry_run)
-                continue;
-            if (charge->slots > 0)
-                add_claims(admission, charge);
-            if (!dry_run && !admission->first && (charge->slots > 0 || charge->verdict.delay > 0))
-                admission->first = charge;
+        for (size_t i = 0; i < decision->rulings.count; i++) {
+            add_needs(application, &decision->rulings.items[i].own, dry_run);
+            add_needs(application, &decision->rulings.items[i].ceiling, dry_run);
         }
     }
 }
@@ -81,79 +92,90 @@ static void plan_admission(const struct decision *decision, struct admission *ad
 static bool wants_seat(const struct decision *decision)
 {
     bool wants = decision->delay > 0;
-    for (size_t i = 0; i < decision->charges.count; i++)
-        wants = wants || decision->charges.items[i].slots > 0;
+    for (size_t i = 0; i < decision->rulings.count; i++)
+        wants = wants || decision->rulings.items[i].own.quota->slots > 0;
     return wants && decision->answer == ANSWER_PASS;
 }
 
-static void turn_away(struct decision *decision, struct charge *charge, enum refusal refusal)
+/* Revises a decision, so that the bucket of `quota` refuses. */
+static void refuse(struct decision *decision, const struct quota *quota, enum refusal refusal)
 {
-    assert(charge != NULL);
-    limiter_cancel(decision);
-    charge->refusal = refusal;
-    charge->verdict = (struct verdict){.retry = max64(charge->verdict.delay, BUSY_RETRY)};
+    struct ruling *ruling = decision_revise(decision);
+    while (ruling->limit != quota->limit)
+        ruling++;
+    struct reading *reading = quota->is_ceiling ? &ruling->ceiling : &ruling->own;
+    reading->refusal = refusal;
+    reading->verdict = (struct verdict){.retry = max64(reading->verdict.delay, BUSY_RETRY)};
     decision_conclude(decision);
 }
 
-static void note_seating(const struct admission *admission, const struct seating *seating)
+static struct admission turn_away(const struct decision *decision, const struct reading *reading,
+                                  enum refusal refusal)
 {
-    for (size_t i = 0; i < admission->wish.claim_count; i++) {
-        struct charge *charge = admission->sources[i].charge;
-        if (!charge->limit->dry_run) {
-            charge->waited = seating->waited;
-        } else if (seating->running[i] > admission->sources[i].slots && !charge->refusal) {
-            charge->refusal = REFUSED_BUSY;
-            charge->verdict.retry = BUSY_RETRY;
-        }
-    }
+    assert(reading != NULL && !reading->quota->limit->dry_run);
+    struct admission admission = {.decision = limiter_cancel(decision)};
+    refuse(&admission.decision, reading->quota, refusal);
+    return admission;
 }
 
-/* A worker that is stopped while it holds the queue's lock is a failure of the store. */
-static void carry_on_without_queue(struct decision *decision, const struct admission *admission)
+static struct admission let_in(const struct decision *decision,
+                               const struct application *application, const struct seating *seating)
+{
+    struct admission admission = {*decision, seating->seat, seating->waited};
+    for (size_t i = 0; i < application->wish.claim_count; i++) {
+        const struct reading *reading = application->claimants[i].reading;
+        if (reading->quota->limit->dry_run && reading->refusal == NOT_REFUSED &&
+            seating->running[i] > application->claimants[i].slots)
+            refuse(&admission.decision, reading->quota, REFUSED_BUSY);
+    }
+    if (application->wish.claim_count == 0) {
+        limiter_leave(&admission);
+        admission.seat = NULL;
+    }
+    return admission;
+}
+
+/* A worker was stopped while it held the queue's lock. A delay can be kept without the queue. */
+static struct admission do_without_queue(const struct decision *decision,
+                                         const struct application *application)
 {
     if (log_once(decision->limiter->store->host, LOG_QUEUE_STUCK, 0))
-        log_line("a process holds the queue's lock and does not finish, so on_error applies");
-    for (size_t i = 0; i < admission->wish.claim_count; i++) {
-        struct charge *charge = admission->sources[i].charge;
-        if (charge->limit->on_error == ON_ERROR_DENY && !charge->limit->dry_run) {
-            turn_away(decision, charge, REFUSED_STORE);
-            return;
-        }
-    }
+        log_line("a process holds the queue's lock and does not finish, so no slot can be had");
+    const struct reading *claimant = application->claimants[0].reading;
+    if (claimant != NULL && !claimant->quota->limit->dry_run)
+        return turn_away(decision, claimant, REFUSED_STORE);
     clock_sleep(decision->tick + decision->delay - clock_boot());
+    return (struct admission){.decision = *decision};
 }
 
-void limiter_admit(struct decision *decision)
+struct admission limiter_admit(const struct decision *decision)
 {
     if (!wants_seat(decision))
-        return;
-    struct admission admission;
-    plan_admission(decision, &admission);
+        return (struct admission){.decision = *decision};
+    struct application application;
+    fill_in(&application, decision);
     struct host *host = decision->limiter->store->host;
-    if (admission.too_many && admission.first != NULL) {
+    if (application.too_many) {
         if (log_once(host, LOG_TOO_MANY_CLAIMS, 0))
             log_line("too many limits with concurrent apply to one request, so it is refused");
-        turn_away(decision, admission.first, REFUSED_STORE);
-        return;
+        return turn_away(decision, application.first, REFUSED_STORE);
     }
     const struct seating seating =
-        slots_enter(host, &admission.wish, decision->limiter->config->store.timeout);
-    decision->seat = seating.seat;
+        slots_enter(host, &application.wish, decision->limiter->config->store.timeout);
     if (seating.seat != NULL)
-        note_seating(&admission, &seating);
-    else if (seating.broken)
-        carry_on_without_queue(decision, &admission);
-    else if (seating.full_claim != NO_CLAIM)
-        turn_away(decision, admission.sources[seating.full_claim].charge, REFUSED_BUSY);
-    else if (admission.first != NULL)
-        turn_away(decision, admission.first, REFUSED_BUSY);
-    if (admission.wish.claim_count == 0)
-        limiter_leave(decision);
+        return let_in(decision, &application, &seating);
+    if (seating.broken)
+        return do_without_queue(decision, &application);
+    if (application.first == NULL) /* only dry runs wanted the seat */
+        return (struct admission){.decision = *decision};
+    const bool is_full = seating.full_claim != NO_CLAIM;
+    return turn_away(
+        decision, is_full ? application.claimants[seating.full_claim].reading : application.first,
+        REFUSED_BUSY);
 }
 
-void limiter_leave(struct decision *decision)
+void limiter_leave(const struct admission *admission)
 {
-    if (decision->seat != NULL)
-        slots_leave(decision->limiter->store->host, decision->seat);
-    decision->seat = NULL;
+    if (admission->seat != NULL)
+        slots_leave(admission->decision.limiter->store->host, admission->seat);
 }

@@ -6,14 +6,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/label.h"
 #include "limiter/bucket.h"
 #include "util/log.h"
 #include "util/number.h"
 
-const char *charge_culprit(const struct decision *decision, const struct charge *charge)
+uint64_t ban_id(const struct limit *limit, uint64_t label_hash)
 {
-    return charge->limit->inventable ? decision->client.address : charge->label;
+    return row_id(ROW_BAN, hash_pair(limit->name_id, label_hash));
+}
+
+const char *ban_culprit(const struct decision *decision, const struct quota *quota)
+{
+    return quota->limit->inventable ? decision->client.address : quota->label.text;
 }
 
 static int64_t time_left(struct txn *txn, const struct decision *decision,
@@ -23,20 +27,20 @@ static int64_t time_left(struct txn *txn, const struct decision *decision,
     return txn_get(txn, &row) ? row.record.expires - txn->at.now : 0;
 }
 
-int64_t ban_time_left(struct txn *txn, const struct decision *decision, const struct charge *charge)
+int64_t ban_time_left(struct txn *txn, const struct decision *decision, const struct quota *quota)
 {
-    if (charge->limit->ban.duration == 0)
+    if (quota->limit->ban.duration == 0)
         return 0;
-    const char *culprit = charge_culprit(decision, charge);
+    const char *culprit = ban_culprit(decision, quota);
     if (strcmp(culprit, LABEL_UNKNOWN) != 0)
-        return time_left(txn, decision, charge->limit, culprit);
+        return time_left(txn, decision, quota->limit, culprit);
     /* Muddling the forwarding header is no way out of a ban. */
     const struct origin *origin = &decision->client.origin;
     const int prefix = (int)decision->limiter->config->server.ipv6_prefix;
     int64_t longest = 0;
     for (size_t i = 0; i < origin->candidates.count; i++) {
         const struct network network = network_of_client(&origin->candidates.items[i], prefix);
-        longest = max64(longest, time_left(txn, decision, charge->limit,
+        longest = max64(longest, time_left(txn, decision, quota->limit,
                                            label_network(decision->arena, network)));
     }
     return longest;
@@ -62,31 +66,32 @@ static void start_ban(struct txn *txn, void *context)
     txn_put(txn, &row);
 }
 
-static bool is_to_blame(const struct decision *decision, const struct charge *charge)
+/* One request is one refusal. NULL if it is none that the client can be blamed for. */
+static struct reading *to_blame(struct ruling *ruling)
 {
-    if (charge->overflowed || strcmp(charge_culprit(decision, charge), LABEL_UNKNOWN) == 0)
-        return false;
-    if (charge->role == ROLE_CEILING) /* one request is one refusal */
-        return charge[-1].refusal == NOT_REFUSED || charge[-1].role == ROLE_SHARED;
-    return charge->role == ROLE_OWN || !charge->limit->inventable;
+    const bool is_anyones = ruling->own.quota->label.is_shared && ruling->limit->inventable;
+    struct reading *reading =
+        ruling->own.refusal == NOT_REFUSED || is_anyones ? &ruling->ceiling : &ruling->own;
+    return reading->refusal == REFUSED_RATE && !reading->overflowed ? reading : NULL;
 }
 
-void ban_count_refusal(const struct decision *decision, struct charge *charge)
+void ban_count_refusal(const struct decision *decision, struct ruling *ruling)
 {
-    const struct limit *limit = charge->limit;
-    if (limit->ban.duration == 0 || !is_to_blame(decision, charge))
+    const struct limit *limit = ruling->limit;
+    struct reading *reading = limit->ban.duration > 0 ? to_blame(ruling) : NULL;
+    if (reading == NULL || strcmp(ban_culprit(decision, reading->quota), LABEL_UNKNOWN) == 0)
         return;
     struct store *store = decision->limiter->store;
-    struct sentence sentence = {.limit = limit, .label = charge_culprit(decision, charge)};
+    struct sentence sentence = {.limit = limit, .label = ban_culprit(decision, reading->quota)};
     sentence.label_hash = store_hash(store, sentence.label);
-    const uint64_t strikes = note_id(limit, NOTE_STRIKES, sentence.label_hash);
-    if (recent_count(store->host, RECENT_REFUSALS, strikes, decision->tick, charge->rate.window) <
-            limit->ban.after ||
+    const uint64_t strikes = scoped_id(limit, SCOPE_STRIKES, sentence.label_hash);
+    if (recent_count(store->host, RECENT_REFUSALS, strikes, decision->tick,
+                     reading->quota->rate.window) < limit->ban.after ||
         !store_amend(store, decision->tier, start_ban, &sentence))
         return;
     recent_forget(store->host, RECENT_REFUSALS, strikes);
-    charge->refusal = REFUSED_BAN;
-    charge->verdict.retry = max64(charge->verdict.retry, limit->ban.duration);
+    reading->refusal = REFUSED_BAN;
+    reading->verdict.retry = max64(reading->verdict.retry, limit->ban.duration);
     if (sentence.is_new && store->clock == NULL)
         log_line("%s client=%s limit=%s seconds=%" PRId64, limit->dry_run ? "would ban" : "banned",
                  sentence.label, limit->name, divide_up(limit->ban.duration, SECOND));

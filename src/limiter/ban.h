@@ -1,7 +1,7 @@
-/* Automatic bans. Refusals are counted in the shared page; only a ban's start is stored. */
+/* Automatic bans. Refusals are counted in the host's memory; only a ban's start is stored. */
 #pragma once
 
-#include "limiter/limiter.h"
+#include "limiter/decision.h"
 
 struct automatic_ban {
     const char *limit;
@@ -14,12 +14,12 @@ struct automatic_bans {
     size_t count;
 };
 
-/* The label that answers for a charge: its own, or the address if its own can be invented. */
-const char *charge_culprit(const struct decision *decision, const struct charge *charge);
-/* How long the charge's client is still banned from its limit, or 0. */
-int64_t ban_time_left(struct txn *txn, const struct decision *decision,
-                      const struct charge *charge);
-/* Counts a refusal by the rate. If that starts a ban, the charge is now refused by the ban. */
-void ban_count_refusal(const struct decision *decision, struct charge *charge);
+uint64_t ban_id(const struct limit *limit, uint64_t label_hash);
+/* The label that answers for a quota: its own, or the address if its own can be invented. */
+const char *ban_culprit(const struct decision *decision, const struct quota *quota);
+/* How long the quota's client is still banned from its limit, or 0. */
+int64_t ban_time_left(struct txn *txn, const struct decision *decision, const struct quota *quota);
+/* Counts a refusal by the rate, if there is one. If that starts a ban, the ban now refuses. */
+void ban_count_refusal(const struct decision *decision, struct ruling *ruling);
 /* Up to BANS_LISTED_MAX of them. False if the store failed. */
 bool bans_list(struct store *store, struct arena *arena, struct automatic_bans *bans);

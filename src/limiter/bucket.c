@@ -1,6 +1,10 @@
 #include "limiter/bucket.h"
 
+#include <string.h>
+
 #include "util/number.h"
+
+#define TRUST_TIME (30 * DAY)
 
 enum { OVERFLOW_BUCKETS = 1024 };
 
@@ -42,18 +46,70 @@ void bucket_save(struct bucket *bucket)
     txn_put(bucket->txn, &bucket->row);
 }
 
-uint64_t bucket_id(const struct limit *limit, const struct rate *rate, bool is_ceiling,
-                   uint64_t label_hash)
+/* Usage is kept by the limit's name, unit and `per`, the algorithm, the window, and the owner. */
+static uint64_t id_for(const struct quota *quota, uint64_t owner)
 {
-    const uint64_t shape = hash_pair(hash_pair(limit->identity, 2 * rate->algorithm + is_ceiling),
-                                     rate->monthly ? 0 : (uint64_t)rate->window);
-    return row_id(ROW_BUCKET, hash_pair(shape, label_hash));
+    const struct rate *rate = &quota->rate;
+    const uint64_t kind =
+        hash_pair(quota->limit->identity, 2 * rate->algorithm + quota->is_ceiling);
+    const uint64_t shape = hash_pair(kind, rate->monthly ? 0 : (uint64_t)rate->window);
+    return row_id(ROW_BUCKET, hash_pair(shape, owner));
 }
 
-uint64_t overflow_id(const struct charge *charge)
+uint64_t bucket_id(const struct quota *quota)
 {
-    return bucket_id(charge->limit, &charge->rate, charge->role == ROLE_CEILING,
-                     charge->label_hash % OVERFLOW_BUCKETS);
+    return id_for(quota, quota->label.hash);
+}
+
+static bool earns_trust(const struct decision *decision, const struct quota *quota)
+{
+    const struct limit *limit = quota->limit;
+    return limit->refund.count > 0 && !quota->is_ceiling && !quota->label.is_shared &&
+           decision->client.origin.known && limit_counts_per(limit, PER_PARAM) &&
+           !limit_counts_per(limit, PER_IP);
+}
+
+static uint64_t trust_id(const struct decision *decision, const struct quota *quota)
+{
+    const uint64_t address_hash = store_hash(decision->limiter->store, decision->client.address);
+    return row_id(ROW_TRUST,
+                  hash_pair(hash_pair(quota->limit->identity, quota->label.hash), address_hash));
+}
+
+void bucket_trust_address(struct txn *txn, const struct decision *decision,
+                          const struct quota *quota)
+{
+    if (earns_trust(decision, quota))
+        txn_put(txn, &(struct row){.id = trust_id(decision, quota),
+                                   .record.expires = txn->at.now + TRUST_TIME});
+}
+
+/* An address that has logged in to an account has its own bucket for it, away from strangers. */
+static uint64_t owner_of(struct txn *txn, const struct decision *decision,
+                         const struct quota *quota)
+{
+    if (!earns_trust(decision, quota) ||
+        !txn_get(txn, &(struct row){.id = trust_id(decision, quota)}))
+        return quota->label.hash;
+    const struct store *store = decision->limiter->store;
+    return store_hash(
+        store, label_join(store, decision->arena, quota->label.text, decision->client.address));
+}
+
+bool bucket_find(struct bucket *bucket, struct txn *txn, const struct decision *decision,
+                 const struct reading *reading)
+{
+    const struct quota *quota = reading->quota;
+    const uint64_t owner = owner_of(txn, decision, quota);
+    bucket_open(bucket, txn, id_for(quota, owner), &quota->rate);
+    bucket->row.family = limit_family(quota->limit);
+    const bool is_stranger = !quota->label.is_shared && owner == quota->label.hash &&
+                             strcmp(decision->client.plan, PLAN_ANONYMOUS) == 0;
+    const bool overflows = !bucket->row.stored && is_stranger && quota->rate.amount > 0 &&
+                           reading->cost > 0 && txn_is_full(txn, bucket->row.family);
+    if (overflows)
+        bucket_open(bucket, txn, id_for(quota, owner % OVERFLOW_BUCKETS), &quota->rate);
+    return overflows;
 }
 
 uint32_t limit_family(const struct limit *limit)
@@ -61,26 +117,7 @@ uint32_t limit_family(const struct limit *limit)
     return (uint32_t)(limit->name_id >> 33) + 1;
 }
 
-uint64_t ban_id(const struct limit *limit, uint64_t label_hash)
+uint64_t scoped_id(const struct limit *limit, enum scope scope, uint64_t label_hash)
 {
-    return row_id(ROW_BAN, hash_pair(limit->name_id, label_hash));
-}
-
-bool charge_earns_trust(const struct decision *decision, const struct charge *charge)
-{
-    return charge->limit->refund.count > 0 && charge->role == ROLE_OWN &&
-           decision->client.origin.known && limit_counts_per(charge->limit, PER_PARAM) &&
-           !limit_counts_per(charge->limit, PER_IP);
-}
-
-uint64_t trust_id(const struct decision *decision, const struct charge *charge)
-{
-    const uint64_t address_hash = store_hash(decision->limiter->store, decision->client.address);
-    return row_id(ROW_TRUST,
-                  hash_pair(hash_pair(charge->limit->identity, charge->label_hash), address_hash));
-}
-
-uint64_t note_id(const struct limit *limit, enum note_kind kind, uint64_t label_hash)
-{
-    return hash_pair(hash_pair(limit->name_id, kind), label_hash);
+    return hash_pair(hash_pair(limit->name_id, scope), label_hash);
 }

@@ -1,10 +1,10 @@
-/* A meter joined to its rows in a transaction, and the ids of all that the limiter stores. */
+/* A meter joined to its rows in a transaction, and which bucket counts whom. */
 #pragma once
 
-#include "limiter/limiter.h"
+#include "limiter/decision.h"
 
 struct bucket {
-    struct segments segments;
+    struct segments segments; /* first, so that its functions can find the rest */
     struct txn *txn;
     struct row row;
     struct meter meter;
@@ -12,20 +12,18 @@ struct bucket {
 
 /* Reads the row, and tells whether anything in it still counts. */
 bool bucket_open(struct bucket *bucket, struct txn *txn, uint64_t id, const struct rate *rate);
+/* Opens the bucket that is to take a reading's cost. Returns whether that is an overflow bucket. */
+bool bucket_find(struct bucket *bucket, struct txn *txn, const struct decision *decision,
+                 const struct reading *reading);
 void bucket_save(struct bucket *bucket);
+/* After a refund: where a field's value is counted, this address gets its own bucket for it. */
+void bucket_trust_address(struct txn *txn, const struct decision *decision,
+                          const struct quota *quota);
 
-/* Usage is kept by the limit's name, unit and `per`, the algorithm, the window, and the label. */
-uint64_t bucket_id(const struct limit *limit, const struct rate *rate, bool is_ceiling,
-                   uint64_t label_hash);
-/* Where a newcomer is counted once the limit has `max_clients`. */
-uint64_t overflow_id(const struct charge *charge);
+uint64_t bucket_id(const struct quota *quota);
 uint32_t limit_family(const struct limit *limit);
-uint64_t ban_id(const struct limit *limit, uint64_t label_hash);
-/* The record that an address has been refunded for a value, as when its owner logged in. */
-uint64_t trust_id(const struct decision *decision, const struct charge *charge);
-bool charge_earns_trust(const struct decision *decision, const struct charge *charge);
 
-/* Ids in the host's memory, for one label under one limit. */
-enum note_kind { NOTE_CLIENT, NOTE_RUN, NOTE_STRIKES, NOTE_POOL, NOTE_CEILING_POOL };
+/* What the host's memory keeps for one label under one limit. */
+enum scope { SCOPE_TOP, SCOPE_REFUSAL_RUN, SCOPE_STRIKES, SCOPE_SLOTS, SCOPE_CEILING_SLOTS };
 
-uint64_t note_id(const struct limit *limit, enum note_kind kind, uint64_t label_hash);
+uint64_t scoped_id(const struct limit *limit, enum scope scope, uint64_t label_hash);

@@ -1,6 +1,5 @@
 #include "limiter/charges.h"
 
-#include "client/label.h"
 #include "util/number.h"
 
 enum { NO_COST = -1 };
@@ -37,25 +36,26 @@ struct rate ceiling_rate(const struct limit *limit, struct rate rate)
     return rate;
 }
 
-void charges_add(struct decision *decision, struct request *request, const struct limit *limit,
-                 int64_t cost)
+struct quota quota_of(const struct limit *limit, const struct allowance *allowance,
+                      struct label label, bool is_ceiling)
 {
-    struct charge charge = {
+    return (struct quota){
         .limit = limit,
-        .rate = limit_allowance(limit, decision->client.plan)->rate,
-        .cost = cost,
-        .slots = limit->concurrent,
+        .label = label,
+        .is_ceiling = is_ceiling,
+        .rate = is_ceiling ? ceiling_rate(limit, allowance->rate) : allowance->rate,
     };
-    label_charge(decision, request, &charge);
-    *ARENA_APPEND(decision->arena, &decision->charges) = charge;
-    if (!limit->inventable || request == NULL)
-        return;
-    charge.role = ROLE_CEILING;
-    charge.rate = ceiling_rate(limit, charge.rate);
-    charge.slots *= limit->values_per_address;
-    charge.label = decision->client.address;
-    charge.label_hash = store_hash(decision->limiter->store, charge.label);
-    *ARENA_APPEND(decision->arena, &decision->charges) = charge;
+}
+
+static void set_quotas(struct charge *charge, const struct store *store,
+                       const struct client *client, struct request *request,
+                       const struct limit *limit)
+{
+    const struct allowance *allowance = limit_allowance(limit, client->plan);
+    const struct label label = label_of(store, request->arena, client, request, limit);
+    charge->own = quota_of(limit, allowance, label, false);
+    if (limit->inventable)
+        charge->ceiling = quota_of(limit, allowance, label_of_text(store, client->address), true);
 }
 
 /* Taking another limit's place may help a client, so no doubt is allowed. */
@@ -81,10 +81,12 @@ static bool has_stand_in(const struct limit *limit, struct request *request)
     return false;
 }
 
-void charges_find(struct decision *decision, struct request *request)
+struct charges charges_of(const struct limiter *limiter, const struct client *client,
+                          struct request *request, bool with_slots)
 {
-    const struct config *config = decision->limiter->config;
-    for (size_t number = 0; number < config->limits.count; number++) {
+    const struct config *config = limiter->config;
+    struct charges charges = {0};
+    for (size_t number = 0; number < config->limits.count && !client->exempt; number++) {
         const struct limit *limit = &config->limits.items[number];
         if (patterns_cannot_match(&limit->match, request) ||
             !request_runs(request, limit->program) || has_stand_in(limit, request))
@@ -93,7 +95,14 @@ void charges_find(struct decision *decision, struct request *request)
         int64_t cost = NO_COST;
         for (size_t i = 0; i < request->path_count; i++)
             cost = max64(cost, cost_under(limit, request, request->paths[i]));
-        if (cost != NO_COST)
-            charges_add(decision, request, limit, cost);
+        if (cost == NO_COST)
+            continue;
+        struct charge *charge = ARENA_APPEND(request->arena, &charges);
+        set_quotas(charge, limiter->store, client, request, limit);
+        charge->cost = cost;
+        charge->own.slots = with_slots ? limit->concurrent : 0;
+        charge->ceiling.slots =
+            limit->inventable ? charge->own.slots * limit->values_per_address : 0;
     }
+    return charges;
 }

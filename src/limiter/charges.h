@@ -1,11 +1,38 @@
-/* Which limits apply to a request, and at what cost. */
+/* What the limits ask of a request: which of them apply, at what cost, and to whose buckets. */
 #pragma once
 
-#include "limiter/limiter.h"
+#include "client/label.h"
 
-void charges_find(struct decision *decision, struct request *request);
-/* Adds the limit's charge, and its ceiling if it has one. `request` is NULL for a command. */
-void charges_add(struct decision *decision, struct request *request, const struct limit *limit,
-                 int64_t cost);
+struct limiter {
+    const struct config *config;
+    struct store *store;
+};
+
+/* What a limit allows to the owner of one bucket. */
+struct quota {
+    const struct limit *limit;
+    struct label label;
+    bool is_ceiling;
+    struct rate rate; /* its plan's; may be unlimited */
+    int64_t slots;
+};
+
+struct charge {
+    int64_t cost;
+    struct quota own;
+    struct quota ceiling; /* holds the address to `values_per_address`; zeroed if there is none */
+};
+
+struct charges {
+    struct charge *items;
+    size_t count;
+};
+
+/* One for each limit that applies. */
+struct charges charges_of(const struct limiter *limiter, const struct client *client,
+                          struct request *request, bool with_slots);
+/* It has no slots. */
+struct quota quota_of(const struct limit *limit, const struct allowance *allowance,
+                      struct label label, bool is_ceiling);
 /* What one address may use under a limit whose values can be invented. */
 struct rate ceiling_rate(const struct limit *limit, struct rate rate);

@@ -1,74 +1,56 @@
 /* The decision: every limit is judged, and then all are charged or none, in one transaction. */
-#include <string.h>
-
-#include "client/client.h"
-#include "client/label.h"
 #include "limiter/ban.h"
 #include "limiter/bucket.h"
-#include "limiter/charges.h"
+#include "limiter/limiter.h"
 #include "util/number.h"
 
-enum { BUCKETS_ON_STACK = 4 };
+enum { RULINGS_ON_STACK = 4 };
+
+struct ruling_buckets {
+    struct bucket own;
+    struct bucket ceiling;
+};
 
 struct judging {
     struct decision *decision;
-    struct bucket *buckets; /* one for each charge */
+    struct ruling *rulings;
+    struct ruling_buckets *buckets;
     bool peek;
 };
 
-/* An address that has logged in to an account has its own bucket for it, out of strangers' reach.
- */
-static uint64_t owner_hash(struct txn *txn, const struct decision *decision,
-                           const struct charge *charge)
+static void judge_bucket(struct txn *txn, const struct decision *decision, struct reading *reading,
+                         struct bucket *bucket)
 {
-    if (!charge_earns_trust(decision, charge) ||
-        !txn_get(txn, &(struct row){.id = trust_id(decision, charge)}))
-        return charge->label_hash;
-    const struct limiter *limiter = decision->limiter;
-    return store_hash(limiter->store, label_join(limiter, decision->arena, charge->label,
-                                                 decision->client.address));
+    if (!reading->is_metered)
+        return;
+    reading->overflowed = bucket_find(bucket, txn, decision, reading);
+    reading->bucket = bucket->row.id;
+    reading->verdict = meter_judge(&bucket->meter, reading->cost);
+    reading->refusal = reading->verdict.allowed ? NOT_REFUSED : REFUSED_RATE;
 }
 
-static void open_bucket(struct txn *txn, const struct decision *decision, struct charge *charge,
-                        struct bucket *bucket)
+static void judge(struct txn *txn, const struct decision *decision, struct ruling *ruling,
+                  struct ruling_buckets *buckets)
 {
-    const uint64_t owner = owner_hash(txn, decision, charge);
-    const uint32_t family = limit_family(charge->limit);
-    bucket_open(bucket, txn,
-                bucket_id(charge->limit, &charge->rate, charge->role == ROLE_CEILING, owner),
-                &charge->rate);
-    bucket->row.family = family;
-    const bool is_stranger = charge->role != ROLE_SHARED && owner == charge->label_hash &&
-                             strcmp(decision->client.plan, PLAN_ANONYMOUS) == 0;
-    charge->overflowed = !bucket->row.stored && is_stranger && charge->rate.amount > 0 &&
-                         charge->cost > 0 && txn_is_full(txn, family);
-    if (charge->overflowed)
-        bucket_open(bucket, txn, overflow_id(charge), &charge->rate);
-    charge->bucket = bucket->row.id;
-}
-
-static void judge(struct txn *txn, const struct decision *decision, struct charge *charge,
-                  struct bucket *bucket)
-{
-    open_bucket(txn, decision, charge, bucket);
-    charge->verdict = meter_judge(&bucket->meter, charge->cost);
-    charge->refusal = charge->verdict.allowed ? NOT_REFUSED : REFUSED_RATE;
-    charge->paid = false;
-    const int64_t banned = charge->role != ROLE_CEILING ? ban_time_left(txn, decision, charge) : 0;
+    struct reading *own = &ruling->own;
+    judge_bucket(txn, decision, own, &buckets->own);
+    judge_bucket(txn, decision, &ruling->ceiling, &buckets->ceiling);
+    const int64_t banned = own->is_metered ? ban_time_left(txn, decision, own->quota) : 0;
     if (banned > 0) {
-        charge->refusal = REFUSED_BAN;
-        charge->verdict = (struct verdict){.retry = max64(banned, charge->verdict.retry)};
+        own->refusal = REFUSED_BAN;
+        own->verdict = (struct verdict){.retry = max64(banned, own->verdict.retry)};
     }
 }
 
-/* A limit's own charge and its ceiling stand or fall together, in a dry run too. */
-static bool limit_objects(const struct decision *decision, size_t i)
+static void close_bucket(struct reading *reading, struct bucket *bucket, bool paid)
 {
-    const struct charge *charge = &decision->charges.items[i];
-    const struct charge *other = charge->role == ROLE_CEILING ? charge - 1 : charge + 1;
-    const bool paired = charge->role == ROLE_CEILING ||
-                        (i + 1 < decision->charges.count && other->role == ROLE_CEILING);
-    return charge->refusal != NOT_REFUSED || (paired && other->refusal != NOT_REFUSED);
+    if (!reading->is_metered)
+        return;
+    if (paid) {
+        reading->receipt = meter_charge(&bucket->meter, reading->cost);
+        bucket_save(bucket);
+    }
+    reading->standing = meter_standing(&bucket->meter);
 }
 
 static void judge_and_charge(struct txn *txn, void *context)
@@ -77,57 +59,49 @@ static void judge_and_charge(struct txn *txn, void *context)
     struct decision *decision = judging->decision;
     decision->at = txn->at;
     bool pay = !judging->peek;
-    for (size_t i = 0; i < decision->charges.count; i++) {
-        struct charge *charge = &decision->charges.items[i];
-        if (charge_has_rate(charge))
-            judge(txn, decision, charge, &judging->buckets[i]);
-        pay = pay && !charge_refuses(charge);
+    for (size_t i = 0; i < decision->rulings.count; i++) {
+        judge(txn, decision, &judging->rulings[i], &judging->buckets[i]);
+        pay = pay && !ruling_refuses(&judging->rulings[i]);
     }
-    for (size_t i = 0; i < decision->charges.count; i++) {
-        struct charge *charge = &decision->charges.items[i];
-        struct bucket *bucket = &judging->buckets[i];
-        if (!charge_has_rate(charge))
-            continue;
-        charge->paid = pay && charge->cost > 0 && !limit_objects(decision, i);
-        if (charge->paid) {
-            charge->receipt = meter_charge(&bucket->meter, charge->cost);
-            bucket_save(bucket);
-        }
-        charge->standing = meter_standing(&bucket->meter);
+    for (size_t i = 0; i < decision->rulings.count; i++) {
+        struct ruling *ruling = &judging->rulings[i];
+        ruling->paid =
+            pay && ruling->own.is_metered && ruling->own.cost > 0 && !ruling_objects(ruling);
+        close_bucket(&ruling->own, &judging->buckets[i].own, ruling->paid);
+        close_bucket(&ruling->ceiling, &judging->buckets[i].ceiling, ruling->paid);
     }
 }
 
-/* Returns whether any charge is left for the next tier to judge. */
-static bool apply_on_error(struct decision *decision)
+/* Forgets what a tier that failed has said, and takes what on_error says instead. */
+static void fall_back(struct reading *reading)
+{
+    if (!reading->is_metered)
+        return;
+    const enum on_error on_error = reading->quota->limit->on_error;
+    const bool denies = on_error == ON_ERROR_DENY && reading->cost > 0;
+    reading->refusal = denies ? REFUSED_STORE : NOT_REFUSED;
+    reading->verdict = (struct verdict){.retry = denies ? SECOND : 0};
+    /* A rate of 0 needs no store to be kept. */
+    reading->is_metered = on_error == ON_ERROR_LOCAL || reading->quota->rate.amount == 0;
+}
+
+static void apply_on_error(struct ruling *rulings, size_t count)
 {
     bool denied = false;
-    bool any_left = false;
-    for (size_t i = 0; i < decision->charges.count; i++) {
-        struct charge *charge = &decision->charges.items[i];
-        const enum on_error on_error = charge->limit->on_error;
-        charge->paid = false;
-        charge->refusal = NOT_REFUSED;
-        charge->verdict = (struct verdict){0};
-        if (!charge_has_rate(charge))
-            continue;
-        if (on_error == ON_ERROR_DENY && charge->cost > 0) {
-            charge->refusal = REFUSED_STORE;
-            charge->verdict.retry = SECOND;
-        }
-        /* A rate of 0 needs no store to be kept. */
-        charge->waived = on_error != ON_ERROR_LOCAL && charge->rate.amount > 0;
-        denied = denied || charge_refuses(charge);
-        any_left = any_left || !charge->waived;
+    for (size_t i = 0; i < count; i++) {
+        rulings[i].paid = false;
+        fall_back(&rulings[i].own);
+        fall_back(&rulings[i].ceiling);
+        denied = denied || ruling_refuses(&rulings[i]);
     }
-    for (size_t i = 0; i < decision->charges.count && denied; i++)
-        decision->charges.items[i].waived = true; /* nothing is known of how it stands */
-    return any_left && !denied;
+    for (size_t i = 0; i < count && denied; i++) /* nothing is known of how they stand */
+        rulings[i].own.is_metered = rulings[i].ceiling.is_metered = false;
 }
 
 static bool needs_store(const struct decision *decision)
 {
-    for (size_t i = 0; i < decision->charges.count; i++) {
-        if (charge_has_rate(&decision->charges.items[i]))
+    for (size_t i = 0; i < decision->rulings.count; i++) {
+        if (decision->rulings.items[i].own.is_metered)
             return true;
     }
     return false;
@@ -135,70 +109,63 @@ static bool needs_store(const struct decision *decision)
 
 static bool is_all_local(const struct decision *decision)
 {
-    for (size_t i = 0; i < decision->charges.count; i++) {
-        const struct charge *charge = &decision->charges.items[i];
-        if (charge_has_rate(charge) && charge->limit->on_error != ON_ERROR_LOCAL)
+    for (size_t i = 0; i < decision->rulings.count; i++) {
+        const struct ruling *ruling = &decision->rulings.items[i];
+        if (ruling->own.is_metered && ruling->limit->on_error != ON_ERROR_LOCAL)
             return false;
     }
     return true;
 }
 
-static void ask_store(struct decision *decision, bool peek)
+static void ask_store(struct decision *decision, struct ruling *rulings, bool peek)
 {
     struct store *store = decision->limiter->store;
-    struct bucket few[BUCKETS_ON_STACK];
-    const size_t count = decision->charges.count;
+    struct ruling_buckets few[RULINGS_ON_STACK];
+    const size_t count = decision->rulings.count;
     struct judging judging = {
         .decision = decision,
+        .rulings = rulings,
         .buckets = count <= COUNT_OF(few) ? few : arena_alloc(decision->arena, count * sizeof *few),
         .peek = peek,
     };
-    for (decision->tier = store->first_tier;; decision->tier++) {
-        const enum store_result result =
-            store_run_on(store, decision->tier, judge_and_charge, &judging);
-        if (result == STORE_COMMITTED)
+    for (enum tier_name tier = store->first_tier; tier < TIERS && needs_store(decision); tier++) {
+        const enum store_result result = store_run_on(store, tier, judge_and_charge, &judging);
+        decision->tier = result == STORE_UNCOMMITTED ? TIER_MEMORY : tier;
+        if (result == STORE_COMMITTED || (result == STORE_UNCOMMITTED && is_all_local(decision)))
             return;
-        if (result == STORE_UNCOMMITTED && is_all_local(decision)) {
-            decision->tier = TIER_MEMORY;
-            return;
-        }
         if (result == STORE_UNCOMMITTED)
             limiter_cancel(decision);
-        if (!apply_on_error(decision) || decision->tier == TIER_MEMORY)
-            return;
+        apply_on_error(rulings, count);
     }
 }
 
-void decision_conclude(struct decision *decision)
+static void start_reading(struct reading *reading, const struct quota *quota, int64_t cost)
 {
-    for (size_t i = 0; i < decision->charges.count; i++) {
-        const struct charge *charge = &decision->charges.items[i];
-        if (!charge->limit->dry_run)
-            decision->delay = max64(decision->delay, charge->verdict.delay);
-        if (charge_refuses(charge) &&
-            (!decision->refuser || charge->verdict.retry > decision->retry)) {
-            decision->answer = ANSWER_REFUSE;
-            decision->refuser = charge;
-            decision->retry = charge->verdict.retry;
-        }
-    }
-    if (decision->answer != ANSWER_PASS)
-        decision->delay = 0;
+    reading->quota = quota;
+    reading->cost = cost;
+    reading->is_metered = quota->rate.amount != RATE_UNLIMITED;
 }
 
-static void decide_charges(struct decision *decision, unsigned options)
+static void decide(struct decision *decision, const struct charges *charges, unsigned options)
 {
-    if (needs_store(decision))
-        ask_store(decision, options & DECIDE_PEEK);
-    decision->tick = store_tick(decision->limiter->store);
+    const struct store *store = decision->limiter->store;
+    struct ruling *rulings = arena_alloc(decision->arena, charges->count * sizeof *rulings);
+    for (size_t i = 0; i < charges->count; i++) {
+        const struct charge *charge = &charges->items[i];
+        rulings[i].limit = charge->own.limit;
+        start_reading(&rulings[i].own, &charge->own, charge->cost);
+        if (charge->ceiling.limit != NULL)
+            start_reading(&rulings[i].ceiling, &charge->ceiling, charge->cost);
+    }
+    decision->rulings.items = rulings;
+    decision->rulings.count = charges->count;
+    ask_store(decision, rulings, options & DECIDE_PEEK);
+    decision->tick = store_tick(store);
     /* Headers and statistics go by this host's clock, whatever Redis's says. */
-    if (decision->limiter->store->clock == NULL)
+    if (store->clock == NULL)
         decision->at.wall = clock_wall();
-    for (size_t i = 0; i < decision->charges.count && !(options & (DECIDE_PEEK | DECIDE_PATIENT));
-         i++) {
-        if (decision->charges.items[i].refusal == REFUSED_RATE)
-            ban_count_refusal(decision, &decision->charges.items[i]);
-    }
+    for (size_t i = 0; i < charges->count && !(options & (DECIDE_PEEK | DECIDE_PATIENT)); i++)
+        ban_count_refusal(decision, &rulings[i]);
     decision_conclude(decision);
 }
 
@@ -218,34 +185,42 @@ static bool is_banned_by_hand(struct decision *decision)
     return false;
 }
 
-void limiter_decide(const struct limiter *limiter, struct request *request, unsigned options,
-                    struct decision *decision)
+struct decision limiter_decide(const struct limiter *limiter, struct request *request,
+                               unsigned options)
 {
-    *decision = (struct decision){
+    struct decision decision = {
         .limiter = limiter,
         .arena = request->arena,
-        .client = client_of_request(limiter, request),
+        .client = client_of_request(limiter->config, limiter->store, request),
         .path = request->paths[0],
     };
-    if (is_banned_by_hand(decision))
-        return;
-    if (!decision->client.exempt)
-        charges_find(decision, request);
-    for (size_t i = 0; i < decision->charges.count && (options & DECIDE_NO_SLOTS); i++)
-        decision->charges.items[i].slots = 0;
+    if (is_banned_by_hand(&decision))
+        return decision;
+    const struct charges charges =
+        charges_of(limiter, &decision.client, request, !(options & DECIDE_NO_SLOTS));
     const int64_t started = clock_boot_us();
-    decide_charges(decision, options);
+    decide(&decision, &charges, options);
     if (!(options & DECIDE_PEEK))
         stats_time(host_stats(limiter->store->host), clock_boot_us() - started);
+    return decision;
 }
 
-void limiter_take(struct decision *decision, const struct limit *limit, int64_t cost,
-                  unsigned options)
+struct decision limiter_take(const struct limiter *limiter, struct arena *arena, const char *client,
+                             const struct limit *limit, int64_t cost, unsigned options)
 {
-    decision->path = "";
-    if (!decision->client.exempt) {
-        charges_add(decision, NULL, limit, cost);
-        decision->charges.items[0].slots = 0;
-    }
-    decide_charges(decision, options);
+    struct decision decision = {
+        .limiter = limiter,
+        .arena = arena,
+        .client = client_of_text(limiter->config, limiter->store, arena, client),
+        .path = "",
+    };
+    const struct label label = label_of(limiter->store, arena, &decision.client, NULL, limit);
+    struct charges charges = {0};
+    if (!decision.client.exempt)
+        *ARENA_APPEND(arena, &charges) = (struct charge){
+            .cost = cost,
+            .own = quota_of(limit, limit_allowance(limit, decision.client.plan), label, false),
+        };
+    decide(&decision, &charges, options);
+    return decision;
 }

@@ -1,16 +1,18 @@
 /* After the app has answered: refunds, and deposits replaced by what was measured. */
-#include "limiter/bucket.h"
-#include "util/number.h"
+#include <assert.h>
 
-#define TRUST_TIME (30 * DAY)
+#include "limiter/bucket.h"
+#include "limiter/limiter.h"
+#include "util/number.h"
 
 enum { NOT_KNOWN_YET = -1 };
 
 struct correction {
-    struct charge *charge;
+    size_t ruling;
     int64_t cost;
     bool refunded;
-    struct standing standing;
+    struct standing own;
+    struct standing ceiling;
 };
 
 struct settling {
@@ -19,85 +21,100 @@ struct settling {
     size_t count;
 };
 
-static void correct(struct txn *txn, const struct decision *decision, struct correction *correction)
+static struct standing correct(struct txn *txn, const struct decision *decision,
+                               const struct reading *reading, int64_t cost)
 {
-    const struct charge *charge = correction->charge;
     struct bucket bucket;
-    bucket_open(&bucket, txn, charge->bucket, &charge->rate);
-    bucket.row.family = charge->overflowed ? 0 : limit_family(charge->limit);
-    if (correction->cost > charge->cost)
-        meter_charge(&bucket.meter, correction->cost - charge->cost);
-    else
-        meter_give_back(&bucket.meter, charge->receipt, charge->cost - correction->cost);
-    bucket_save(&bucket);
-    correction->standing = meter_standing(&bucket.meter);
-    if (correction->standing.rises > 0) /* a standing is as of the decision */
-        correction->standing.rises += txn->at.now - decision->at.now;
-
-    if (correction->refunded && charge_earns_trust(decision, charge)) {
-        struct row trust = {.id = trust_id(decision, charge)};
-        trust.record.expires = txn->at.now + TRUST_TIME;
-        txn_put(txn, &trust);
+    if (cost > reading->cost) {
+        /* Not always the bucket that took the deposit: overflow may have begun or ended since. */
+        bucket_find(&bucket, txn, decision, reading);
+        meter_charge(&bucket.meter, cost - reading->cost);
+        bucket_save(&bucket);
+    } else if (bucket_open(&bucket, txn, reading->bucket, &reading->quota->rate)) {
+        bucket.row.family = reading->overflowed ? 0 : limit_family(reading->quota->limit);
+        meter_give_back(&bucket.meter, reading->receipt, reading->cost - cost);
+        bucket_save(&bucket);
     }
+    struct standing standing = meter_standing(&bucket.meter);
+    if (standing.rises > 0) /* a standing is as of the decision */
+        standing.rises += txn->at.now - decision->at.now;
+    return standing;
 }
 
 static void correct_all(struct txn *txn, void *context)
 {
     const struct settling *settling = context;
-    for (size_t i = 0; i < settling->count; i++)
-        correct(txn, settling->decision, &settling->items[i]);
-}
-
-static void apply(const struct decision *decision, struct settling *settling)
-{
-    if (settling->count == 0 ||
-        !store_amend(decision->limiter->store, decision->tier, correct_all, settling))
-        return;
+    const struct decision *decision = settling->decision;
     for (size_t i = 0; i < settling->count; i++) {
-        settling->items[i].charge->cost = settling->items[i].cost;
-        settling->items[i].charge->standing = settling->items[i].standing;
+        struct correction *correction = &settling->items[i];
+        const struct ruling *ruling = &decision->rulings.items[correction->ruling];
+        assert(ruling->paid);
+        correction->own = correct(txn, decision, &ruling->own, correction->cost);
+        if (ruling->ceiling.is_metered)
+            correction->ceiling = correct(txn, decision, &ruling->ceiling, correction->cost);
+        if (correction->refunded)
+            bucket_trust_address(txn, decision, ruling->own.quota);
     }
 }
 
-static int64_t measured_cost(const struct charge *charge, const struct usage *usage)
+static struct decision apply(struct settling *settling)
 {
-    const enum unit unit = charge->limit->unit;
+    struct decision corrected = *settling->decision;
+    if (settling->count == 0 ||
+        !store_amend(corrected.limiter->store, corrected.tier, correct_all, settling))
+        return corrected;
+    struct ruling *rulings = decision_revise(&corrected);
+    for (size_t i = 0; i < settling->count; i++) {
+        const struct correction *correction = &settling->items[i];
+        struct ruling *ruling = &rulings[correction->ruling];
+        ruling->paid = correction->cost > 0;
+        ruling->own.cost = ruling->ceiling.cost = correction->cost;
+        ruling->own.standing = correction->own;
+        ruling->ceiling.standing = correction->ceiling;
+    }
+    return corrected;
+}
+
+static int64_t measured_cost(const struct ruling *ruling, const struct usage *usage)
+{
+    const enum unit unit = ruling->limit->unit;
     const bool known_from_head = unit == UNIT_REQUESTS || unit == UNIT_REPORTED;
-    if (!usage->complete && (!known_from_head || response_tests_need_body(&charge->limit->refund)))
+    if (!usage->complete && (!known_from_head || response_tests_need_body(&ruling->limit->refund)))
         return NOT_KNOWN_YET;
     const int64_t by_unit[] = {
-        [UNIT_REQUESTS] = charge->cost,    [UNIT_CPU_MS] = usage->cpu_ms,
-        [UNIT_TIME_MS] = usage->time_ms,   [UNIT_BYTES] = usage->bytes,
+        [UNIT_REQUESTS] = ruling->own.cost, [UNIT_CPU_MS] = usage->cpu_ms,
+        [UNIT_TIME_MS] = usage->time_ms,    [UNIT_BYTES] = usage->bytes,
         [UNIT_REPORTED] = usage->reported,
     };
-    return by_unit[unit] >= 0 ? min64(by_unit[unit], RATE_AMOUNT_MAX) : charge->cost;
+    return by_unit[unit] >= 0 ? min64(by_unit[unit], RATE_AMOUNT_MAX) : ruling->own.cost;
 }
 
-void limiter_settle(struct decision *decision, const struct usage *usage)
+struct settlement limiter_settle(const struct settlement *earlier, const struct usage *usage)
 {
+    const struct decision *decision = &earlier->decision;
     struct settling settling = {.decision = decision};
-    for (size_t i = 0; i < decision->charges.count; i++) {
-        struct charge *charge = &decision->charges.items[i];
-        if (!charge->paid || charge->settled)
+    bool *is_final = arena_alloc(decision->arena, decision->rulings.count * sizeof *is_final);
+    for (size_t i = 0; i < decision->rulings.count; i++) {
+        const struct ruling *ruling = &decision->rulings.items[i];
+        is_final[i] = !ruling->paid || (earlier->is_final != NULL && earlier->is_final[i]);
+        if (is_final[i])
             continue;
-        const bool refunded = response_passes_any(usage->response, &charge->limit->refund);
-        const int64_t cost = refunded ? 0 : measured_cost(charge, usage);
-        charge->settled = cost != NOT_KNOWN_YET;
-        if (charge->settled && cost != charge->cost)
+        const bool refunded = response_passes_any(usage->response, &ruling->limit->refund);
+        const int64_t cost = refunded ? 0 : measured_cost(ruling, usage);
+        is_final[i] = cost != NOT_KNOWN_YET;
+        if (is_final[i] && cost != ruling->own.cost)
             *ARENA_APPEND(decision->arena, &settling) =
-                (struct correction){.charge = charge, .cost = cost, .refunded = refunded};
+                (struct correction){.ruling = i, .cost = cost, .refunded = refunded};
     }
-    apply(decision, &settling);
+    return (struct settlement){apply(&settling), is_final};
 }
 
-void limiter_cancel(struct decision *decision)
+struct decision limiter_cancel(const struct decision *decision)
 {
     struct settling settling = {.decision = decision};
-    for (size_t i = 0; i < decision->charges.count; i++) {
-        struct charge *charge = &decision->charges.items[i];
-        if (charge->paid && !charge->settled)
-            *ARENA_APPEND(decision->arena, &settling) = (struct correction){.charge = charge};
-        charge->paid = false;
+    for (size_t i = 0; i < decision->rulings.count; i++) {
+        if (decision->rulings.items[i].paid)
+            *ARENA_APPEND(decision->arena, &settling) = (struct correction){.ruling = i};
     }
-    apply(decision, &settling);
+    return apply(&settling);
 }

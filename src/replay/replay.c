@@ -3,9 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "client/label.h"
 #include "limiter/bucket.h"
-#include "limiter/record.h"
 #include "util/number.h"
 
 /* Demand is followed for this many clients of a limit within one window. */
@@ -140,7 +138,7 @@ static const char *const *params_of(const struct replay *replay, const struct ac
 }
 
 struct asking {
-    const struct charge *charge;
+    const struct quota *quota;
     int64_t deposit;
     int64_t cost;
     int64_t peak;
@@ -150,15 +148,13 @@ struct asking {
 static void add_demand(struct txn *txn, void *context)
 {
     struct asking *asking = context;
-    const struct charge *charge = asking->charge;
-    struct rate boundless = charge->rate;
-    boundless.amount = RATE_AMOUNT_MAX;
-    if (boundless.algorithm == TOKEN_BUCKET || boundless.algorithm == LEAKY_BUCKET)
-        boundless.algorithm = SLIDING_LOG;
+    struct quota boundless = *asking->quota;
+    boundless.rate.amount = RATE_AMOUNT_MAX;
+    if (boundless.rate.algorithm == TOKEN_BUCKET || boundless.rate.algorithm == LEAKY_BUCKET)
+        boundless.rate.algorithm = SLIDING_LOG;
     struct bucket bucket;
-    bucket_open(&bucket, txn, bucket_id(charge->limit, &boundless, false, charge->label_hash),
-                &boundless);
-    bucket.row.family = limit_family(charge->limit);
+    bucket_open(&bucket, txn, bucket_id(&boundless), &boundless.rate);
+    bucket.row.family = limit_family(boundless.limit);
     asking->peak = meter_standing(&bucket.meter).used + max64(asking->deposit, asking->cost);
     if (asking->cost > 0 && (bucket.row.stored || !txn_is_full(txn, bucket.row.family))) {
         meter_charge(&bucket.meter, asking->cost);
@@ -166,49 +162,39 @@ static void add_demand(struct txn *txn, void *context)
     }
 }
 
-static struct replay_tally *tally_of(const struct replay *replay, const struct charge *charge)
+static void count_demand(struct replay *replay, const struct reading *own,
+                         const struct usage *usage, struct replay_tally *tally)
 {
-    return &replay->tallies[charge->limit - replay->config.limits.items];
+    const struct limit *limit = own->quota->limit;
+    if (!own->is_metered || own->cost == 0)
+        return;
+    struct asking asking = {.quota = own->quota, .deposit = own->cost};
+    if (!response_passes_any(usage->response, &limit->refund))
+        asking.cost = limit->unit == UNIT_BYTES ? usage->bytes : own->cost;
+    store_run(replay->demand, add_demand, &asking);
+    peaks_note(&tally->peaks, own->quota->label.hash, asking.peak);
 }
 
-static void note_demand(struct replay *replay, const struct decision *decision,
-                        const struct usage *usage)
+static void count_outcome(const struct decision *decision, const struct ruling *ruling,
+                          const char *name, struct replay_tally *tally)
 {
-    for (size_t i = 0; i < decision->charges.count; i++) {
-        const struct charge *charge = &decision->charges.items[i];
-        if (charge->role == ROLE_CEILING || !charge_has_rate(charge) || charge->cost == 0)
-            continue;
-        struct asking asking = {.charge = charge, .deposit = charge->cost};
-        if (!response_passes_any(usage->response, &charge->limit->refund))
-            asking.cost = charge->limit->unit == UNIT_BYTES ? usage->bytes : charge->cost;
-        store_run(replay->demand, add_demand, &asking);
-        peaks_note(&tally_of(replay, charge)->peaks, charge->label_hash, asking.peak);
-    }
+    const enum outcome outcome = ruling_outcome(decision, ruling, false);
+    if (outcome != OUTCOMES)
+        tally->counts[outcome]++;
+    if (!ruling_objects(ruling))
+        return;
+    if (tally->most_refused == NULL)
+        tally->most_refused = alloc_zeroed(1, sizeof *tally->most_refused);
+    const char *label = reading_client(decision, ruling_reading(ruling));
+    if (name != NULL && decision->client.user == NULL)
+        label = name;
+    /* The time stands still, so that the log's start weighs as much as its end. */
+    const uint64_t id = store_hash(decision->limiter->store, label);
+    top_count(tally->most_refused, &(struct top_client){.id = id, .label = label, .path = ""});
 }
 
-static void note_outcomes(struct replay *replay, const struct decision *decision, const char *name)
-{
-    size_t cursor = 0;
-    for (struct limit_outcome next; decision_next_outcome(decision, &cursor, &next);) {
-        const struct charge *charge = next.charge;
-        struct replay_tally *tally = tally_of(replay, charge);
-        tally->counts[next.outcome]++;
-        if (charge->refusal == NOT_REFUSED)
-            continue;
-        if (tally->most_refused == NULL)
-            tally->most_refused = alloc_zeroed(1, sizeof *tally->most_refused);
-        const char *label = charge_client_label(decision, charge);
-        if (name != NULL && decision->client.user == NULL)
-            label = name;
-        /* The time stands still, so that the log's start weighs as much as its end. */
-        top_count(tally->most_refused, &(struct top_client){.id = store_hash(replay->demand, label),
-                                                            .label = label,
-                                                            .path = ""});
-    }
-}
-
-void replay_request(struct replay *replay, const struct access *access, struct arena *arena,
-                    struct decision *decision)
+struct decision replay_request(struct replay *replay, const struct access *access,
+                               struct arena *arena)
 {
     replay->clock = (struct moment){access->time, access->time};
     if (replay->requests++ == 0)
@@ -219,14 +205,18 @@ void replay_request(struct replay *replay, const struct access *access, struct a
         !address_parse(access->client, strlen(access->client), &(struct address){0});
     struct request request;
     request_init(&request, arena, params_of(replay, access, is_named, arena), true);
-    limiter_decide(&replay->limiter, &request, DECIDE_NO_SLOTS, decision);
-    replay->refused += decision->answer != ANSWER_PASS;
-    replay->unplaced += !decision->client.origin.known;
-    note_outcomes(replay, decision, is_named ? access->client : NULL);
+    const struct decision decision = limiter_decide(&replay->limiter, &request, DECIDE_NO_SLOTS);
+    replay->refused += decision.answer != ANSWER_PASS;
+    replay->unplaced += !decision.client.origin.known;
 
     const struct usage usage = {.response = &(struct response){.status = access->status},
                                 .complete = true,
                                 .bytes = access->bytes};
-    note_demand(replay, decision, &usage);
-    limiter_settle(decision, &usage);
+    for (size_t i = 0; i < decision.rulings.count; i++) {
+        const struct ruling *ruling = &decision.rulings.items[i];
+        struct replay_tally *tally = &replay->tallies[ruling->limit - replay->config.limits.items];
+        count_outcome(&decision, ruling, is_named ? access->client : NULL, tally);
+        count_demand(replay, &ruling->own, &usage, tally);
+    }
+    return limiter_settle(&(struct settlement){.decision = decision}, &usage).decision;
 }

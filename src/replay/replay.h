@@ -39,8 +39,8 @@ struct replay {
 /* `replay` must stay where it is, and `config` outlive it. */
 void replay_open(struct replay *replay, const struct config *config);
 /* Call in time order. The decision lives in `arena`. */
-void replay_request(struct replay *replay, const struct access *access, struct arena *arena,
-                    struct decision *decision);
+struct decision replay_request(struct replay *replay, const struct access *access,
+                               struct arena *arena);
 void replay_close(struct replay *replay);
 
 void replay_print(struct replay *replay);

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "limiter/bucket.h"
+#include "limiter/limiter.h"
 #include "side.h"
 #include "util/log.h"
 #include "util/number.h"
@@ -58,15 +59,16 @@ static void disconnect_caller(void *connection)
 static void insist_on_real(const struct decision *decision)
 {
     struct store *store = limiter.store;
-    if (decision->charges.count == 0)
+    if (decision->rulings.count == 0)
         errx(1, "no limit applied to %s", decision->path);
-    const struct charge *charge = &decision->charges.items[0];
-    if (decision->tier != store->first_tier || charge->waived || charge->refusal == REFUSED_STORE) {
+    const struct reading *reading = &decision->rulings.items[0].own;
+    if (decision->tier != store->first_tier || !reading->is_metered ||
+        reading->refusal == REFUSED_STORE) {
         const char *problem = store_problem(store, store->first_tier, decision->arena);
         errx(1, "a decision was not made by the store's first tier: %s",
              problem != NULL ? problem : "it gave no reason");
     }
-    if (charge->overflowed)
+    if (reading->overflowed)
         errx(1, "there are more clients than max_clients");
     if (options->keys > 0 && decision->client.key == NULL)
         errx(1, "an API key is not registered");
@@ -124,14 +126,13 @@ static struct outline decide(const struct caller_request *asked, unsigned how)
                                   NULL};
     struct arena arena = {0};
     struct request request;
-    struct decision decision;
     request_init(&request, &arena, params, false);
-    limiter_decide(&limiter, &request, how, &decision);
-    limiter_record(&decision);
+    const struct decision decision = limiter_decide(&limiter, &request, how);
+    limiter_tally(&(struct admission){.decision = decision});
     insist_on_real(&decision);
-    const struct charge *charge = &decision.charges.items[0];
-    const struct outline outline = {decision.answer == ANSWER_PASS, charge->bucket, charge->rate,
-                                    charge->standing.used, decision.at.now};
+    const struct reading *reading = &decision.rulings.items[0].own;
+    const struct outline outline = {decision.answer == ANSWER_PASS, reading->bucket,
+                                    reading->quota->rate, reading->standing.used, decision.at.now};
     arena_free(&arena);
     return outline;
 }

@@ -1,6 +1,11 @@
 /* Whole decisions, on a store in memory whose clock the test moves. */
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "answer/reply.h"
 #include "limiter/account.h"
-#include "limiter/standing.h"
 #include "visit.h"
 
 #define LOGIN "[limit login]\nper = param:user\nrate = 5/15min\nrefund = 302\n"
@@ -58,7 +63,7 @@ TEST(all_limits_are_charged_or_none_in_either_order)
         assert_int_equal(visit_many(&limiter, ANN, 10), 2);
         elapse(61 * SECOND);
         assert_int_equal(visit_many(&limiter, ANN, 2), 2);
-        assert_int_equal(ann("/")->charges.items[hour].standing.remaining, 1);
+        assert_int_equal(ann("/")->rulings.items[hour].own.standing.remaining, 1);
     }
 }
 
@@ -77,7 +82,7 @@ TEST(the_longest_wait_is_the_one_told)
     start("[limit a]\nrate = 1/s\n[limit b]\nrate = 1/hour\n[limit c]\nrate = 1/min");
     ann("/");
     const struct decision *refused = ann("/");
-    assert_string_equal(refused->refuser->limit->name, "b");
+    assert_string_equal(refused->refuser->quota->limit->name, "b");
     assert_int_equal(refused->retry, HOUR);
 }
 
@@ -94,10 +99,14 @@ TEST(a_cost_that_can_never_fit_is_not_charged)
 TEST(a_reported_cost_replaces_the_deposit_even_into_debt)
 {
     start("[limit]\nrate = 10/min\nunit = reported\ncost = 4");
-    struct decision *cheap = ann("/");
-    visit_answer(cheap, 200, 1);
-    visit_answer(cheap, 200, 1);
-    assert_int_equal(remaining(cheap), 9);
+    const struct decision *cheap = ann("/");
+    struct usage usage = {&(struct response){.status = 200}, .reported = 1};
+    const struct settlement first =
+        limiter_settle(&(struct settlement){.decision = *cheap}, &usage);
+    usage.reported = 3;
+    const struct settlement second = limiter_settle(&first, &usage);
+    assert_int_equal(remaining(cheap), 6);
+    assert_true(remaining(&first.decision) == 9 && remaining(&second.decision) == 9);
     visit_answer(ann("/"), 200, 25);
     const struct decision *refused = ann("/");
     assert_true(!passes(refused) && remaining(refused) == 0);
@@ -159,16 +168,16 @@ TEST(a_dry_run_affects_nothing_else)
     for (int i = 0; i < 4; i++) {
         const struct decision *decision = ann("/");
         assert_true(passes(decision) && decision->delay == 0);
-        assert_int_equal(decision->charges.items[0].refusal != NOT_REFUSED, i >= 2);
+        assert_int_equal(decision->rulings.items[0].own.refusal != NOT_REFUSED, i >= 2);
     }
-    assert_string_equal(ann("/")->refuser->limit->name, "real");
+    assert_string_equal(ann("/")->refuser->quota->limit->name, "real");
 }
 
 TEST(a_peek_charges_nothing)
 {
     start("[limit]\nrate = 1/min");
-    struct decision decision;
-    limiter_decide(&limiter, request_with(PARAMS("REMOTE_ADDR=192.0.2.1")), DECIDE_PEEK, &decision);
+    const struct decision decision =
+        limiter_decide(&limiter, request_with(PARAMS("REMOTE_ADDR=192.0.2.1")), DECIDE_PEEK);
     assert_true(passes(&decision) && passes(ann("/")));
 }
 
@@ -181,10 +190,10 @@ TEST(newcomers_past_max_clients_share_buckets_and_evict_nobody)
         passed += visit_many(&limiter, arena_printf(&scratch, "2001:db8:%x::1", (unsigned)i), 2);
     assert_in_range(passed, 900, 1024);
     const struct decision *known = ann("/");
-    assert_true(!passes(known) && !known->charges.items[0].overflowed);
+    assert_true(!passes(known) && !known->rulings.items[0].own.overflowed);
     elapse(MINUTE);
     visit_many(&limiter, "198.51.100.1", 200);
-    assert_false(visit(&limiter, "198.51.100.1", "/")->charges.items[0].overflowed);
+    assert_false(visit(&limiter, "198.51.100.1", "/")->rulings.items[0].own.overflowed);
 }
 
 TEST(a_refund_is_taken_first_and_returned_on_success)
@@ -246,6 +255,45 @@ TEST(a_doubtful_exception_does_not_count)
     start("[limit]\nrate = 0\nexcept = /w?title=Login");
     assert_true(passes(ann("/w?title=Login")));
     assert_false(passes(ann("/w?title=Login&title=Costly")));
+}
+
+static pid_t fork_busy_worker(const struct decision *decision)
+{
+    const pid_t child = fork();
+    assert_true(child >= 0);
+    if (child > 0)
+        return child;
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    for (;;) {
+        const struct admission admission = limiter_admit(decision);
+        limiter_leave(&admission);
+    }
+}
+
+/* Another worker is stopped again and again, until that happens while it holds the queue's lock. */
+TEST(no_request_runs_without_its_slot)
+{
+    const char *folder = folder_make();
+    reload(arena_printf(&scratch,
+                        "[store]\npath = %s/state.db\ntimeout = 10ms\non_error = allow\n"
+                        "[limit]\nconcurrent = 9",
+                        folder));
+    const struct limiter shared = {config, store_open(&config->store, STORE_COMMAND)};
+    const pid_t other = fork_busy_worker(visit(&shared, BOB, "/"));
+    int status = 0;
+    for (int tries = 0; status == 0 && tries < 5000; tries++) {
+        assert_int_equal(kill(other, SIGCONT), 0);
+        clock_sleep(1);
+        assert_true(kill(other, SIGSTOP) == 0 && waitpid(other, NULL, WUNTRACED) == other);
+        const struct admission admission = limiter_admit(visit(&shared, ANN, "/"));
+        if (admission.seat == NULL)
+            status = passes(&admission.decision) ? 200 : refusal_status(&admission.decision);
+        limiter_leave(&admission);
+    }
+    assert_true(kill(other, SIGKILL) == 0 && waitpid(other, NULL, 0) == other);
+    assert_int_equal(status, 503);
+    store_close(shared.store);
+    folder_remove(folder);
 }
 
 TEST(late_refunds_fill_a_token_bucket_only_once)
@@ -318,6 +366,7 @@ int main(void)
         cmocka_unit_test(an_unknown_key_is_limited_as_its_address),
         cmocka_unit_test(plans_and_exemptions_go_by_address),
         cmocka_unit_test(a_doubtful_exception_does_not_count),
+        cmocka_unit_test(no_request_runs_without_its_slot),
         cmocka_unit_test(late_refunds_fill_a_token_bucket_only_once),
         cmocka_unit_test(a_whole_burst_is_refunded_in_any_order),
         cmocka_unit_test(a_dropped_waiters_turn_is_reused_only_if_nobody_waits_behind_it),

@@ -283,8 +283,8 @@ static void tell(int line, char order)
 static void check_remaining(int64_t expected)
 {
     for (int i = 0; i < 2; i++) {
-        struct decision peek;
-        limiter_decide(&limiter, request_with(PARAMS("REMOTE_ADDR=192.0.2.1")), DECIDE_PEEK, &peek);
+        const struct decision peek =
+            limiter_decide(&limiter, request_with(PARAMS("REMOTE_ADDR=192.0.2.1")), DECIDE_PEEK);
         assert_int_equal(remaining(&peek), expected);
         assert_int_equal(passes(&peek), expected > 0);
     }

@@ -5,7 +5,7 @@
 struct decision *visit_with(const struct limiter *limiter, struct request *request)
 {
     struct decision *decision = arena_alloc(&scratch, sizeof *decision);
-    limiter_decide(limiter, request, 0, decision);
+    *decision = limiter_decide(limiter, request, 0);
     return decision;
 }
 
@@ -23,9 +23,8 @@ int visit_many(const struct limiter *limiter, const char *address, int count)
         struct arena arena = {0};
         const char *params[] = {arena_printf(&arena, "REMOTE_ADDR=%s", address), NULL};
         struct request request;
-        struct decision decision;
         request_init(&request, &arena, params, false);
-        limiter_decide(limiter, &request, 0, &decision);
+        const struct decision decision = limiter_decide(limiter, &request, 0);
         passed += passes(&decision);
         arena_free(&arena);
     }
@@ -35,12 +34,13 @@ int visit_many(const struct limiter *limiter, const char *address, int count)
 void visit_answer(struct decision *decision, int status, int64_t reported)
 {
     const struct response response = {.status = status};
-    limiter_settle(decision, &(struct usage){&response, .complete = true, .reported = reported});
+    const struct usage usage = {&response, .complete = true, .reported = reported};
+    *decision = limiter_settle(&(struct settlement){.decision = *decision}, &usage).decision;
 }
 
 void visit_turn_away(struct decision *decision)
 {
-    limiter_cancel(decision);
+    *decision = limiter_cancel(decision);
 }
 
 bool visit_reset(const struct limiter *limiter, const char *client)

@@ -1,13 +1,12 @@
-#include "answer/page.h"
+#include "answer/reply.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "answer/quota.h"
+#include "answer/head.h"
 #include "client/cookie.h"
 #include "config/describe.h"
 #include "config/template.h"
-#include "limiter/standing.h"
 #include "util/json.h"
 #include "util/number.h"
 
@@ -55,24 +54,6 @@ static const char *status_reason(int status)
     return "";
 }
 
-void header_add(struct text *head, const char *name, const char *value)
-{
-    text_put(head, name);
-    text_put(head, ": ");
-    text_put(head, value);
-    text_put(head, "\r\n");
-}
-
-void status_add(struct text *head, int status, const char *reason)
-{
-    text_put(head, "Status: ");
-    text_number(head, status);
-    if (*reason != '\0')
-        text_put(head, " ");
-    text_put(head, reason);
-    text_put(head, "\r\n");
-}
-
 /* The weight that Accept gives to the first media type that holds `word`; 0 if none does. */
 static double weight_of(const char *accept, const char *word)
 {
@@ -102,35 +83,35 @@ static enum format choose_format(const struct request *request)
 
 int refusal_status(const struct decision *decision)
 {
-    const struct charge *charge = decision->refuser;
+    const struct reading *reading = decision->refuser;
     if (decision->answer == ANSWER_BANNED)
         return 403;
-    if (charge->refusal == REFUSED_STORE)
+    if (reading->refusal == REFUSED_STORE)
         return 503;
-    if (charge->limit->status != 0)
-        return charge->limit->status;
-    return charge->rate.amount == 0 ? 403 : 429;
+    if (reading->quota->limit->status != 0)
+        return reading->quota->limit->status;
+    return reading->quota->rate.amount == 0 ? 403 : 429;
 }
 
 static const char *refusal_cause(const struct decision *decision)
 {
-    const struct charge *charge = decision->refuser;
+    const struct reading *reading = decision->refuser;
     struct arena *arena = decision->arena;
     if (decision->answer == ANSWER_BANNED)
         return "Your address is banned from this site.";
-    if (charge->refusal == REFUSED_STORE)
+    if (reading->refusal == REFUSED_STORE)
         return "The rate limiter is out of order.";
-    if (charge->refusal == REFUSED_BUSY)
+    if (reading->refusal == REFUSED_BUSY)
         return "Too many requests are running or waiting.";
-    if (charge->rate.amount == 0)
+    if (reading->quota->rate.amount == 0)
         return "This request is not allowed.";
-    if (charge->refusal == REFUSED_BAN)
+    if (reading->refusal == REFUSED_BAN)
         return "Banned for a while, after too many refused requests.";
-    const char *rate = describe_rate(arena, &charge->rate, charge->limit->unit);
+    const char *rate = describe_rate(arena, &reading->quota->rate, reading->quota->limit->unit);
     if (decision->retry == RETRY_NEVER)
         return arena_printf(arena, "Limited to %s. This request costs %s, so it can never fit.",
-                            rate, describe_number(arena, charge->cost));
-    const bool for_all = limit_counts_per(charge->limit, PER_ALL);
+                            rate, describe_number(arena, reading->cost));
+    const bool for_all = limit_counts_per(reading->quota->limit, PER_ALL);
     return arena_printf(arena, "Limited to %s%s.", rate,
                         for_all ? ", for all visitors together" : "");
 }
@@ -173,14 +154,10 @@ static bool has_policy(const struct decision *decision)
 
 static void add_json_policies(struct json *json, const struct decision *decision)
 {
-    const struct limit *last = NULL;
     json_open_array(json, "violated-policies");
-    for (size_t i = 0; i < decision->charges.count; i++) {
-        const struct charge *charge = &decision->charges.items[i];
-        if (!charge_refuses(charge) || charge->limit == last)
-            continue;
-        json_string(json, NULL, charge->limit->name);
-        last = charge->limit;
+    for (size_t i = 0; i < decision->rulings.count; i++) {
+        if (ruling_refuses(&decision->rulings.items[i]))
+            json_string(json, NULL, decision->rulings.items[i].limit->name);
     }
     json_close(json);
     int64_t window = 0;
@@ -223,7 +200,7 @@ static void write_template(struct text *body, const struct problem *problem, con
         [PLACE_TYPE] = problem->type,
         [PLACE_TITLE] = problem->title,
         [PLACE_DETAIL] = problem->detail,
-        [PLACE_POLICY] = has_policy(decision) ? decision->refuser->limit->name : "",
+        [PLACE_POLICY] = has_policy(decision) ? decision->refuser->quota->limit->name : "",
         [PLACE_LIMIT] = number_or_zero(&arena, quota),
         [PLACE_WINDOW] = number_or_zero(&arena, window),
         [PLACE_RETRY_AFTER] =
@@ -243,30 +220,30 @@ static void write_html(struct text *body, const struct problem *problem, bool re
         write_template(body, problem, problem_docs_html, text_html);
 }
 
-static void write_body(struct page *page, const struct problem *problem, enum format format,
+static void write_body(struct reply *reply, const struct problem *problem, enum format format,
                        bool reloads)
 {
     static const struct server_settings no_templates;
     const struct server_settings *server =
         problem->refusal != NULL ? &problem->refusal->limiter->config->server : &no_templates;
-    page->status = problem->status;
+    reply->status = problem->status;
     if (format == FORMAT_TEXT) {
-        page->type = "text/plain; charset=utf-8";
-        text_printf(&page->body, "%s. %s\n", problem->title, problem->detail);
+        reply->type = "text/plain; charset=utf-8";
+        text_printf(&reply->body, "%s. %s\n", problem->title, problem->detail);
         if (problem->docs_url != NULL)
-            text_printf(&page->body, "See %s\n", problem->docs_url);
+            text_printf(&reply->body, "See %s\n", problem->docs_url);
     } else if (format == FORMAT_HTML) {
-        page->type = "text/html; charset=utf-8";
+        reply->type = "text/html; charset=utf-8";
         if (server->refusal_html != NULL)
-            write_template(&page->body, problem, server->refusal_html, text_html);
+            write_template(&reply->body, problem, server->refusal_html, text_html);
         else
-            write_html(&page->body, problem, reloads);
+            write_html(&reply->body, problem, reloads);
     } else if (server->refusal_json != NULL) {
-        page->type = "application/json";
-        write_template(&page->body, problem, server->refusal_json, text_json);
+        reply->type = "application/json";
+        write_template(&reply->body, problem, server->refusal_json, text_json);
     } else {
-        page->type = "application/problem+json";
-        page->body = json_of(problem);
+        reply->type = "application/problem+json";
+        reply->body = json_of(problem);
     }
 }
 
@@ -282,36 +259,36 @@ static bool may_reload(const struct decision *decision, const struct request *re
 }
 
 /* Returns whether the page is to reload itself. */
-static bool offer_cookies(struct page *page, const struct decision *decision,
+static bool offer_cookies(struct reply *reply, const struct decision *decision,
                           struct request *request)
 {
-    bool is_first = false;
-    const struct strings cookies = cookies_to_set(decision, request, NULL, &is_first);
+    const struct cookies cookies = cookies_to_set(
+        decision->limiter->config, decision->limiter->store, &decision->client, request, NULL);
     for (size_t i = 0; i < cookies.count; i++)
-        header_add(&page->headers, "Set-Cookie", cookies.items[i]);
-    page->is_private = cookies.count > 0;
-    const bool reloads = is_first && may_reload(decision, request);
+        header_add(&reply->headers, "Set-Cookie", cookies.items[i]);
+    reply->is_private = cookies.count > 0;
+    const bool reloads = cookies.is_first && may_reload(decision, request);
     if (reloads)
-        header_add(&page->headers, "Refresh", "1");
+        header_add(&reply->headers, "Refresh", "1");
     return reloads;
 }
 
-struct page page_of_refusal(const struct decision *decision, struct request *request)
+struct reply reply_of_refusal(const struct decision *decision, struct request *request)
 {
-    struct page page = {0};
+    struct reply reply = {0};
     const struct problem problem = problem_of(decision);
     const enum format format = choose_format(request);
-    quota_headers(&page.headers, decision, NULL);
+    quota_headers(&reply.headers, decision, NULL);
     const bool reloads = format == FORMAT_HTML && decision->answer == ANSWER_REFUSE &&
-                         offer_cookies(&page, decision, request);
-    write_body(&page, &problem, format, reloads);
-    return page;
+                         offer_cookies(&reply, decision, request);
+    write_body(&reply, &problem, format, reloads);
+    return reply;
 }
 
-struct page page_of_error(int status, const struct decision *decision,
-                          const struct request *request)
+struct reply reply_of_error(int status, const struct decision *decision,
+                            const struct request *request)
 {
-    struct page page = {0};
+    struct reply reply = {0};
     const struct problem problem = {
         .status = status,
         .type = "about:blank",
@@ -321,23 +298,23 @@ struct page page_of_error(int status, const struct decision *decision,
                       : "The request could not be served. The server's error log says why.",
     };
     if (decision != NULL)
-        quota_headers(&page.headers, decision, NULL);
-    write_body(&page, &problem, choose_format(request), false);
-    return page;
+        quota_headers(&reply.headers, decision, NULL);
+    write_body(&reply, &problem, choose_format(request), false);
+    return reply;
 }
 
-void page_finish(struct page *page, const struct request *request, struct text *out)
+void reply_finish(struct reply *reply, const struct request *request, struct text *out)
 {
-    status_add(out, page->status, status_reason(page->status));
-    text_put(out, text_string(&page->headers));
-    header_add(out, "Cache-Control", page->is_private ? "no-store, private" : "no-store");
-    if (page->type != NULL)
-        header_add(out, "Content-Type", page->type);
+    status_add(out, reply->status, status_reason(reply->status));
+    text_put(out, text_string(&reply->headers));
+    header_add(out, "Cache-Control", reply->is_private ? "no-store, private" : "no-store");
+    if (reply->type != NULL)
+        header_add(out, "Content-Type", reply->type);
     text_put(out, "Content-Length: ");
-    text_number(out, (int64_t)page->body.size);
+    text_number(out, (int64_t)reply->body.size);
     text_put(out, "\r\n\r\n");
     if (!string_is(request->method, "HEAD"))
-        text_add(out, text_string(&page->body), page->body.size);
-    text_free(&page->headers);
-    text_free(&page->body);
+        text_add(out, text_string(&reply->body), reply->body.size);
+    text_free(&reply->headers);
+    text_free(&reply->body);
 }
