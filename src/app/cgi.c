@@ -178,7 +178,7 @@ static void terminate(struct app_run *run)
     signal_group(run, SIGTERM);
     close_fd(&run->watches[WATCH_OUTPUT].fd);
     watch_for_exit(run);
-    poll(&run->watches[WATCH_EXIT], 1, GRACE_TIME);
+    poll(&(struct pollfd){.fd = run->watches[WATCH_EXIT].fd, .events = POLLIN}, 1, GRACE_TIME);
     kill_group(run);
     kill(run->pid, SIGKILL); /* it may have left its group */
 }
