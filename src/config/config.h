@@ -179,6 +179,7 @@ struct redis_settings {
 };
 
 struct store_settings {
+    const char *config; /* the main file, by which the store tells configs apart */
     const char *path;
     struct position position; /* of `path`, or the start of the config */
     enum on_error on_error;

@@ -306,6 +306,7 @@ struct config *config_load(const char *path, const struct text *bundle)
 
     config->sources.bundle = bundle;
     load_file(&loader, path);
+    config->store.config = config->sources.items[0].path;
     load_folder(&loader, path);
     config->sources.bundle = NULL;
     finish_config(&loader);

@@ -4,16 +4,16 @@
 #include <stdatomic.h>
 #include <stdint.h>
 
-enum { CENSUS_FAMILIES = 2048 };
+enum { FAMILIES_MAX = 2048 };
 
 struct bucket_counts {
-    struct census_entry {
+    struct bucket_count {
         _Atomic uint32_t family;
         _Atomic int32_t count;
-    } entries[CENSUS_FAMILIES];
+    } entries[FAMILIES_MAX];
 };
 
-int64_t bucket_counts_count(const struct bucket_counts *census, uint32_t family);
+int64_t bucket_counts_get(const struct bucket_counts *counts, uint32_t family);
 /* Family 0 is not counted. */
-void bucket_counts_add(struct bucket_counts *census, uint32_t family, int32_t change);
-void bucket_counts_clear(struct bucket_counts *census);
+void bucket_counts_add(struct bucket_counts *counts, uint32_t family, int32_t change);
+void bucket_counts_clear(struct bucket_counts *counts);

@@ -1,176 +1,292 @@
-#include "host/host.h"
-
+/*
+ * The memory is a mapped file in the store's folder, so whoever can reach the store can reach it,
+ * from any container. While that file cannot be written, a spare one in /dev/shm stands in. Its
+ * users never write to SQLite: whoever finds the folder working again takes their changes over.
+ *
+ * Every process that has a file mapped holds a shared flock on it. So one that can get an exclusive
+ * flock is alone, after a reboot or a crash or a quiet night, and starts afresh what it must.
+ */
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/fs.h>
+#include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
+#include "host/layout.h"
 #include "util/file.h"
-#include "util/number.h"
 
-#define MAGIC (UINT64_C(0x6663676c) << 32 | sizeof(struct host))
+#define MAGIC (UINT64_C(0x6663676c) << 32 | sizeof(struct shared))
 
-enum attempt { ATTEMPT_OPENED, ATTEMPT_AGAIN, ATTEMPT_FAILED };
+enum attaching { ATTACH_OPENED, ATTACH_AGAIN, ATTACH_FAILED };
 
-static void start_afresh(struct host *shared)
+static void start_new(struct shared *shared)
 {
+    shared->stats.since = clock_wall();
+    for (size_t i = 0; i < SECRET_SIZE; i++)
+        shared->registry.secret[i] = (uint8_t)randombytes_random();
+    table_start(&shared->table);
+}
+
+/* Much goes by the boot clock, and a crash leaves some of the file older than the rest. */
+static void start_after_reboot(struct shared *shared)
+{
+    memset(shared->recent, 0, sizeof shared->recent);
+    memset(&shared->database, 0, sizeof shared->database);
+    shared->health[TIER_SQLITE].failing_since = 0;
+    table_clear(&shared->table);
+}
+
+static void start_alone(struct host *host)
+{
+    struct shared *shared = host->shared;
     char boot_id[BOOT_ID_SIZE];
     clock_boot_id(boot_id);
-    const bool rebooted = memcmp(boot_id, shared->boot_id, BOOT_ID_SIZE) != 0;
-    struct notes *const tables[] = {&shared->refusals, &shared->logged, &shared->asked,
-                                    &shared->reloads};
-    /* Notes go by the boot clock, and a crash may have lost commits that the census counted. */
-    if (rebooted && shared->magic == MAGIC) {
-        for (size_t i = 0; i < COUNT_OF(tables); i++)
-            memset(tables[i], 0, sizeof *tables[i]);
-        memset(&shared->counters, 0, sizeof shared->counters);
-    }
-    for (size_t i = 0; i < COUNT_OF(tables); i++)
-        robust_init(&tables[i]->lock);
-    fair_init(&shared->writer);
-    robust_init(&shared->seats.lock);
-    shared->seats.ready = 0;
-    shared->counters.generation = 0;
-    shared->counters.checkpoint_due = 0;
     if (shared->magic != MAGIC)
-        shared->stats.since = clock_wall();
+        start_new(shared);
+    else if (memcmp(boot_id, shared->boot_id, BOOT_ID_SIZE) != 0)
+        start_after_reboot(shared);
     memcpy(shared->boot_id, boot_id, BOOT_ID_SIZE);
     shared->magic = MAGIC;
+    shared->seats.used = 0;
+    shared->table.lock.holder = shared->database.writer.holder = shared->seats.lock.holder = 0;
+    shared->database.generation = 0;
+    shared->database.checkpoint_due = 0;
+    /* Nobody has watched the database, so it may have been restored. */
+    if (table_lock(&shared->table, &host->member, 0) && !table_has_changes(&shared->table)) {
+        table_forget_committed(&shared->table);
+        shared->database.clock_offset = 0;
+    }
+    table_unlock(&shared->table);
 }
 
 static bool is_whole(int fd)
 {
     struct stat status;
     uint64_t magic = 0;
-    return fstat(fd, &status) == 0 && status.st_size == (off_t)sizeof(struct host) &&
+    return fstat(fd, &status) == 0 && status.st_size == (off_t)sizeof(struct shared) &&
            pread(fd, &magic, sizeof magic, 0) == (ssize_t)sizeof magic && magic == MAGIC;
 }
 
-/* The space is reserved now, since on a full disk a write to a hole in a mapping is fatal. */
+/* On a full disk it is fatal to write to a mapping that needs new blocks, so none ever may. */
 static bool make_blank(int fd)
 {
-    return ftruncate(fd, 0) == 0 && (errno = posix_fallocate(fd, 0, sizeof(struct host))) == 0;
+    if (ftruncate(fd, 0) != 0)
+        return false;
+    int flags = 0;
+    if (ioctl(fd, FS_IOC_GETFLAGS, &flags) == 0) /* for Btrfs; the others refuse it */
+        ioctl(fd, FS_IOC_SETFLAGS, &(int){flags | FS_NOCOW_FL});
+    const int error = posix_fallocate(fd, 0, sizeof(struct shared));
+    if (error != 0 && ftruncate(fd, 0) == 0)
+        errno = error;
+    return error == 0;
 }
 
-static enum attempt attach(const struct store_paths *paths, struct mapping *mapping)
+static enum attaching attach(struct host *host)
 {
-    const int fd = mapping->fd;
-    mapping->was_alone = flock(fd, LOCK_EX | LOCK_NB) == 0;
-    if (!mapping->was_alone && flock(fd, LOCK_SH | LOCK_NB) != 0)
-        return ATTEMPT_AGAIN;
+    const int fd = host->member.fd;
+    host->was_alone = flock(fd, LOCK_EX | LOCK_NB) == 0;
+    if (!host->was_alone && flock(fd, LOCK_SH | LOCK_NB) != 0)
+        return errno == EWOULDBLOCK ? ATTACH_AGAIN : ATTACH_FAILED;
     struct stat status;
     if (fstat(fd, &status) != 0 || status.st_nlink == 0)
-        return ATTEMPT_AGAIN;
-    mapping->identity = file_identity_of(&status);
+        return ATTACH_AGAIN;
+    host->identity = file_identity_of(&status);
     if (!is_whole(fd)) {
-        if (!mapping->was_alone) {
+        if (!host->was_alone) {
             /* Those who have it mapped see that it has gone, and follow to the new one. */
-            if (file_identity(paths->shared) == mapping->identity)
-                unlink(paths->shared);
-            return ATTEMPT_AGAIN;
+            if (file_identity(host->path) == host->identity)
+                unlink(host->path);
+            return ATTACH_AGAIN;
         }
         if (!make_blank(fd))
-            return ATTEMPT_FAILED;
+            return ATTACH_FAILED;
     }
-    void *page = mmap(NULL, sizeof(struct host), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (page == MAP_FAILED)
-        return ATTEMPT_FAILED;
-    mapping->shared = page;
+    void *memory = mmap(NULL, sizeof(struct shared), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (memory == MAP_FAILED)
+        return ATTACH_FAILED;
+    host->shared = memory;
     /* The tables are read here and there: reading ahead would only make them resident. */
-    madvise(page, sizeof(struct host), MADV_RANDOM);
-    if (!mapping->was_alone)
-        return ATTEMPT_OPENED;
-    start_afresh(mapping->shared);
-    return flock(fd, LOCK_SH | LOCK_NB) == 0 ? ATTEMPT_OPENED : ATTEMPT_AGAIN;
+    madvise(memory, sizeof(struct shared), MADV_RANDOM);
+    if (!member_join(&host->member, &host->shared->tokens_drawn))
+        return errno == EAGAIN ? ATTACH_AGAIN : ATTACH_FAILED;
+    if (!host->was_alone)
+        return ATTACH_OPENED;
+    start_alone(host);
+    return flock(fd, LOCK_SH | LOCK_NB) == 0 ? ATTACH_OPENED : ATTACH_AGAIN;
 }
 
-bool shared_open(const struct store_paths *paths, int64_t patience, struct mapping *mapping)
+/* NULL sets errno. */
+static struct host *open_file(const struct store_paths *paths, const char *path, bool may_create,
+                              int64_t patience)
 {
     for (const int64_t deadline = clock_boot() + patience; clock_boot() <= deadline;) {
-        *mapping = (struct mapping){.fd = -1};
-        if (!store_paths_make_file(paths, paths->shared))
-            return false;
-        mapping->fd = open(paths->shared, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
-        if (mapping->fd < 0 && errno != ENOENT)
-            return false;
-        const enum attempt attempt = mapping->fd < 0 ? ATTEMPT_AGAIN : attach(paths, mapping);
-        if (attempt == ATTEMPT_OPENED)
-            return true;
+        const int fd = store_paths_open(paths, path, may_create);
+        if (fd < 0)
+            return NULL;
+        struct host *host = alloc_zeroed(1, sizeof *host);
+        *host = (struct host){.member.fd = fd, .path = path};
+        const enum attaching result = attach(host);
+        if (result == ATTACH_OPENED)
+            return host;
         const int error = errno;
-        shared_close(mapping);
+        host_close(host);
         errno = error;
-        if (attempt == ATTEMPT_FAILED)
-            return false;
+        if (result == ATTACH_FAILED)
+            return NULL;
         clock_sleep(1);
     }
     errno = ETIMEDOUT;
-    return false;
+    return NULL;
 }
 
-void shared_open_private(struct mapping *mapping)
+static struct host *open_in_folder(const struct store_paths *paths, int64_t patience,
+                                   struct text *problem)
 {
-    void *page =
-        mmap(NULL, sizeof(struct host), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (page == MAP_FAILED)
+    if (!store_paths_are_local(paths, problem))
+        return NULL;
+    const bool has_folder = store_paths_make_folder(paths->counters);
+    struct host *host = has_folder ? open_file(paths, paths->shared, true, patience) : NULL;
+    if (host == NULL)
+        text_printf(problem, "%s: %s", has_folder ? paths->shared : paths->folder, strerror(errno));
+    return host;
+}
+
+struct host *host_open(const struct store_paths *paths, int64_t patience, bool is_command,
+                       struct text *problem)
+{
+    struct host *spare = open_file(paths, paths->spare, false, patience);
+    char reason[SHARED_STRING_SIZE];
+    /* Root may be able to write where the workers cannot, and it is their state that it asks for.
+     */
+    if (spare != NULL && is_command && !spare->was_alone &&
+        shared_string_get(&spare->shared->health[TIER_SQLITE].problem, reason)) {
+        text_put(problem, reason);
+        return spare;
+    }
+    struct host *host = open_in_folder(paths, patience, problem);
+    if (host != NULL && spare != NULL) {
+        host_take_over(host, spare);
+        unlink(spare->path);
+        host_close(spare);
+    }
+    if (host != NULL)
+        return host;
+    if (spare == NULL && !is_command)
+        spare = open_file(paths, paths->spare, true, patience);
+    return spare != NULL ? spare : host_open_private();
+}
+
+struct host *host_open_private(void)
+{
+    struct host *host = alloc_zeroed(1, sizeof *host);
+    host->shared = mmap(NULL, sizeof(struct shared), PROT_READ | PROT_WRITE,
+                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (host->shared == MAP_FAILED)
         abort();
-    *mapping = (struct mapping){.shared = page, .fd = -1};
-    start_afresh(mapping->shared);
+    host->member.fd = -1;
+    member_join(&host->member, &host->shared->tokens_drawn);
+    start_alone(host);
+    return host;
 }
 
-bool shared_is_stale(const struct store_paths *paths, const struct mapping *mapping)
+void host_close(struct host *host)
 {
-    return mapping->fd < 0 || file_identity(paths->shared) != mapping->identity ||
-           !is_whole(mapping->fd);
+    if (host->shared != NULL)
+        munmap(host->shared, sizeof *host->shared);
+    if (host->member.fd >= 0)
+        close(host->member.fd);
+    free(host);
 }
 
-void shared_close(struct mapping *mapping)
+bool host_is_stale(const struct host *host)
 {
-    if (mapping->shared != NULL)
-        munmap(mapping->shared, sizeof *mapping->shared);
-    if (mapping->fd >= 0)
-        close(mapping->fd);
-    *mapping = (struct mapping){.fd = -1};
+    return host->path == NULL || file_identity(host->path) != host->identity ||
+           !is_whole(host->member.fd) || faccessat(AT_FDCWD, host->path, W_OK, AT_EACCESS) != 0;
+}
+
+/* Where both have counted, the record that lasts longer is the one with more usage. */
+static void take_changes(struct host *host, struct record_table *from)
+{
+    struct record_table *table = host_table(host);
+    const int64_t now = clock_boot() + host->shared->database.clock_offset;
+    struct table_walk walk = table_walk(from);
+    for (struct row row; table_next_change(&walk, &row) && table_lock(table, &host->member, SECOND);
+         table_unlock(table)) {
+        struct row own = {.id = row.id};
+        if (!table_get(table, &own) || own.record.expires <= row.record.expires)
+            table_change(table, &row, 1, now);
+    }
+    from->committed = walk.next;
+}
+
+void host_take_over(struct host *host, struct host *from)
+{
+    struct registry_state *registry = &host->shared->registry;
+    if (from->identity == host->identity || (from->path != NULL && !is_whole(from->member.fd)) ||
+        !lock_take(&from->shared->database.writer, &from->member, SECOND))
+        return;
+    for (size_t i = 0; i < SECRET_SIZE && !registry->secret_is_stored; i++)
+        registry->secret[i] = from->shared->registry.secret[i];
+    atomic_compare_exchange_strong(&registry->first_config, &(uint64_t){0},
+                                   from->shared->registry.first_config);
+    atomic_compare_exchange_strong(&host->shared->database.clock_offset, &(int64_t){0},
+                                   from->shared->database.clock_offset);
+    take_changes(host, host_table(from));
+    lock_release(&from->shared->database.writer);
+}
+
+uint64_t host_identity(const struct host *host)
+{
+    return host->identity;
+}
+
+bool host_was_alone(const struct host *host)
+{
+    return host->was_alone;
+}
+
+const struct member *host_member(const struct host *host)
+{
+    return &host->member;
+}
+
+struct record_table *host_table(struct host *host)
+{
+    return &host->shared->table;
+}
+
+struct seats *host_seats(struct host *host)
+{
+    return &host->shared->seats;
 }
 
 struct stats *host_stats(struct host *host)
 {
-    return &host->stats;
+    return &host->shared->stats;
 }
 
 struct top *host_top(struct host *host, enum top_name name)
 {
-    return name == TOP_HEAVIEST ? &host->heaviest : &host->most_refused;
+    return &host->shared->tops[name];
 }
 
-static struct notes *notes_of(struct host *host, enum recent_name name)
+struct registry_state *host_registry(struct host *host)
 {
-    return name == RECENT_REFUSALS ? &host->refusals
-           : name == RECENT_ASKED  ? &host->asked
-                                   : &host->reloads;
+    return &host->shared->registry;
 }
 
-int64_t recent_count(struct host *host, enum recent_name name, uint64_t id, int64_t now,
-                     int64_t lifetime)
+struct database_state *host_database(struct host *host)
 {
-    return notes_count(notes_of(host, name), id, now, lifetime);
+    return &host->shared->database;
 }
 
-bool recent_have(struct host *host, enum recent_name name, uint64_t id, int64_t now)
+struct health *host_health(struct host *host, enum tier_name tier)
 {
-    return notes_have(notes_of(host, name), id, now);
-}
-
-void recent_forget(struct host *host, enum recent_name name, uint64_t id)
-{
-    notes_forget(notes_of(host, name), id);
-}
-
-bool log_once(struct host *host, enum log_kind kind, uint64_t id)
-{
-    const int64_t pause = kind == LOG_UNTRUSTED_PROXY ? DAY : MINUTE;
-    return notes_count(&host->logged, hash_pair(kind, id), clock_boot(), pause) == 1;
+    return &host->shared->health[tier];
 }

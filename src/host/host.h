@@ -1,59 +1,74 @@
-/*
- * The mapped file that a host's processes share. It holds only what may be lost: no request is
- * ever allowed on its word.
- *
- * Every process that has it mapped holds a shared flock on it. So one that can get an exclusive
- * flock is alone, after a reboot or a crash or a quiet night, and starts the locks afresh.
- */
+/* What the processes that use one store share in memory. */
 #pragma once
 
-#include <semaphore.h>
-
 #include "host/bucket_counts.h"
-#include "host/recent_counts.h"
+#include "host/seats.h"
 #include "host/stats.h"
 #include "host/store_paths.h"
+#include "host/table.h"
 #include "host/top.h"
 #include "util/clock.h"
+#include "util/text.h"
 
-enum { SEATS_MAX = 2048, SEAT_CLAIMS_MAX = 16, STAMPS = 1 << 16 };
+struct host;
 
-enum seat_state { SEAT_FREE, SEAT_DELAYED, SEAT_QUEUED, SEAT_RUNNING, SEAT_DROPPED };
+/*
+ * Never fails. If the store's folder will not do, `problem` says why, and the memory is the spare
+ * file's or else this process's own. A command uses a spare file only if a worker has made one.
+ */
+struct host *host_open(const struct store_paths *paths, int64_t patience, bool is_command,
+                       struct text *problem);
+struct host *host_open_private(void);
+void host_close(struct host *host);
+/* Whether its file has been removed, replaced, overwritten or made read-only. */
+bool host_is_stale(const struct host *host);
+/* 0 if the memory is this process's own. */
+uint64_t host_identity(const struct host *host);
+/* Whether no other process had it when it was opened. */
+bool host_was_alone(const struct host *host);
+/* Moves over what `from` could not commit. */
+void host_take_over(struct host *host, struct host *from);
 
-/* A request that waits, or runs under `concurrent`. See queue/slots.c. */
-struct seat {
-    pthread_mutex_t occupant; /* held by the request's thread, so its death shows */
-    sem_t called;
-    _Atomic uint32_t state;
-    uint32_t rank; /* the lowest goes first */
-    uint64_t ticket;
-    uint64_t client;
-    uint32_t claim_count;
-    struct claim {
-        uint64_t pool;
-        uint64_t limit; /* its name_id, on the one claim that stands for the limit */
-        uint32_t slots;
-        uint32_t queue;
-    } claims[SEAT_CLAIMS_MAX];
+const struct member *host_member(const struct host *host);
+struct record_table *host_table(struct host *host);
+struct seats *host_seats(struct host *host);
+struct stats *host_stats(struct host *host);
+
+enum top_name { TOP_HEAVIEST, TOP_MOST_REFUSED, TOP_NAMES };
+
+struct top *host_top(struct host *host, enum top_name name);
+
+enum { SECRET_SIZE = 32 };
+
+/* So that processes which cannot open the registry still count as one with the rest. */
+struct registry_state {
+    _Atomic uint64_t first_config;
+    _Atomic uint8_t secret[SECRET_SIZE];
+    _Atomic uint32_t secret_is_stored;
+    _Atomic uint32_t changes;
 };
 
-struct seats {
-    pthread_mutex_t lock;
-    uint32_t ready; /* how many have been initialised */
-    uint64_t tickets;
-    struct seat seats[SEATS_MAX];
-};
+struct registry_state *host_registry(struct host *host);
 
-/* Guarded by the writer lock. */
-struct counters_state {
+/* About the counters' database. What is not atomic is guarded by `writer`. */
+struct database_state {
+    struct lock writer;
+    _Atomic uint32_t generation; /* changes when `files` do */
     uint64_t files[3];           /* the identities of the database and its two side files */
-    _Atomic uint32_t generation; /* changes when they do */
-    bool census_taken;
-    int64_t sweep_from;
-    int64_t sweep_credit;
-    int64_t clock_saved;
+    uint32_t buckets_are_counted;
+    uint32_t checkpoint_failed;
     int64_t checkpoint_due; /* in frames */
+    int64_t sweep_from;
+    _Atomic int64_t sweep_credit;
+    _Atomic int64_t clock_offset; /* the store's time less the boot clock; 0 until it is known */
+    int64_t clock_saved;
+    _Atomic int64_t next_probe;
+    _Atomic int64_t next_sync;
+    _Atomic uint64_t synced; /* the table's `committed` at the last sync */
+    struct bucket_counts buckets;
 };
+
+struct database_state *host_database(struct host *host);
 
 enum tier_name { TIER_REDIS, TIER_SQLITE, TIER_MEMORY, TIERS };
 
@@ -63,48 +78,16 @@ struct health {
     struct shared_string problem;
 };
 
-struct host {
-    _Atomic uint64_t magic;
-    char boot_id[BOOT_ID_SIZE];
-    struct fair_lock writer;
-    struct counters_state counters;
-    _Atomic uint32_t registry_changes;
-    struct health health[TIERS];
-    struct bucket_counts census;
-    /* A write to a record first changes the stamp that its id falls on. See cache.h. */
-    _Atomic uint32_t stamps[STAMPS];
-    struct notes refusals; /* runs of them, and those that count towards a ban */
-    struct notes logged;
-    struct notes asked;   /* requests that a server may ask about again */
-    struct notes reloads; /* browsers whose refusal page has reloaded itself */
-    struct seats seats;
-    struct top heaviest;
-    struct top most_refused;
-    struct stats stats;
+struct health *host_health(struct host *host, enum tier_name tier);
+
+/* Counts that last a while, and may be forgotten early. */
+enum recent_name {
+    RECENT_REFUSALS, /* runs of them, and those that count towards a ban */
+    RECENT_ASKED,    /* requests that a server may ask about again */
+    RECENT_RELOADS,  /* browsers whose refusal page has reloaded itself */
+    RECENT_LOGGED,
+    RECENT_NAMES,
 };
-
-struct mapping {
-    struct host *shared;
-    int fd; /* -1 if this process has a page of its own */
-    uint64_t identity;
-    bool was_alone;
-};
-
-/* False sets errno. */
-bool shared_open(const struct store_paths *paths, int64_t patience, struct mapping *mapping);
-/* A page that nobody else sees, for when there is no file. */
-void shared_open_private(struct mapping *mapping);
-/* Whether the file has been removed, replaced or overwritten. */
-bool shared_is_stale(const struct store_paths *paths, const struct mapping *mapping);
-void shared_close(struct mapping *mapping);
-
-struct stats *host_stats(struct host *host);
-
-enum top_name { TOP_HEAVIEST, TOP_MOST_REFUSED };
-
-struct top *host_top(struct host *host, enum top_name name);
-
-enum recent_name { RECENT_REFUSALS, RECENT_ASKED, RECENT_RELOADS };
 
 /* Counts one more and returns the count. At 1 it starts, and it lasts for `lifetime`. */
 int64_t recent_count(struct host *host, enum recent_name name, uint64_t id, int64_t now,

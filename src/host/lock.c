@@ -1,116 +1,93 @@
 #include "host/lock.h"
 
-#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/futex.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "util/clock.h"
 
-#ifdef __SANITIZE_THREAD__ /* it knows only the older call */
-#define WAIT_CLOCK                                      CLOCK_REALTIME
-#define pthread_mutex_clocklock(mutex, clock, deadline) pthread_mutex_timedlock(mutex, deadline)
-#else
-#define WAIT_CLOCK CLOCK_MONOTONIC
-#endif
+/* How long a waiter sleeps before it asks whether the holder is still alive. */
+enum { LOOK_INTERVAL = 10 };
 
-/* How long the next in line lets others overtake. The longest wait is this times the processes. */
-enum { OVERTAKING_TIME = 1 };
-
-static void init_mutex(pthread_mutex_t *mutex, int protocol)
+static struct flock byte_of(uint32_t token)
 {
-    pthread_mutexattr_t attributes;
-    pthread_mutexattr_init(&attributes);
-    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-    pthread_mutexattr_setprotocol(&attributes, protocol);
-    pthread_mutex_init(mutex, &attributes);
-    pthread_mutexattr_destroy(&attributes);
+    return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = token, .l_len = 1};
 }
 
-static bool acquired(pthread_mutex_t *mutex, int result)
+bool member_join(struct member *member, _Atomic uint32_t *tokens_drawn)
 {
-    if (result == EOWNERDEAD)
-        result = pthread_mutex_consistent(mutex);
-    return result == 0;
+    member->token = (*tokens_drawn)++ % INT32_MAX + 1;
+    struct flock byte = byte_of(member->token);
+    return member->fd < 0 || fcntl(member->fd, F_OFD_SETLK, &byte) == 0;
 }
 
-void robust_init(pthread_mutex_t *mutex)
+bool member_is_alive(const struct member *self, uint32_t token)
 {
-    init_mutex(mutex, PTHREAD_PRIO_NONE);
+    struct flock byte = byte_of(token & INT32_MAX);
+    return token == self->token || fcntl(self->fd, F_OFD_GETLK, &byte) != 0 ||
+           byte.l_type != F_UNLCK;
 }
 
-bool robust_lock(pthread_mutex_t *mutex, int64_t patience)
+void word_wait(_Atomic uint32_t *word, uint32_t seen, int64_t duration)
 {
-    const bool was_free = acquired(mutex, pthread_mutex_trylock(mutex));
-    if (was_free || patience == 0)
-        return was_free;
-    const struct timespec deadline = clock_deadline(WAIT_CLOCK, patience);
-    return acquired(mutex, pthread_mutex_clocklock(mutex, WAIT_CLOCK, &deadline));
+    /* The call takes two longs, whatever size time_t has. */
+    const long timeout[] = {(long)(duration / SECOND), (long)(duration % SECOND * 1000000)};
+    syscall(SYS_futex, word, FUTEX_WAIT, seen, timeout);
 }
 
-void fair_init(struct fair_lock *lock)
+void word_wake(_Atomic uint32_t *word)
 {
-    robust_init(&lock->held);
-    /* A mutex that inherits priority is handed to its first waiter, and cannot be snatched. */
-    init_mutex(&lock->line, PTHREAD_PRIO_INHERIT);
-    lock->claimed = false;
+    syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
 }
 
-struct waiting {
-    const struct fair_lock *lock;
-    int64_t patience;
-    uint32_t turns;
-    int64_t deadline;
-};
-
-/* Patience starts again whenever somebody has had a turn. */
-static int64_t time_left(struct waiting *waiting)
+static bool replace_holder(struct lock *lock, uint32_t holder, const struct member *self)
 {
-    const int64_t now = clock_boot();
-    if (waiting->deadline == 0 || waiting->turns != waiting->lock->turns) {
-        waiting->turns = waiting->lock->turns;
-        waiting->deadline = now + waiting->patience;
-    }
-    return waiting->deadline - now;
+    return lock->holder == holder &&
+           atomic_compare_exchange_strong(&lock->holder, &holder, self->token);
 }
 
-/* Before Linux 5.14 such a mutex can only be timed by the wall clock, so the loop has the say. */
-static bool reach_front(struct fair_lock *lock, struct waiting *waiting)
+bool lock_take_unless(struct lock *lock, const struct member *self, int64_t patience,
+                      const _Atomic uint64_t *done, uint64_t goal)
 {
-    for (int64_t left; (left = time_left(waiting)) > 0;) {
-        const struct timespec deadline = clock_deadline(CLOCK_REALTIME, left / 8 + 1);
-        if (acquired(&lock->line, pthread_mutex_timedlock(&lock->line, &deadline)))
+    for (int64_t stalled_since = 0;;) {
+        const uint32_t turns = lock->turns;
+        if (done != NULL && *done >= goal)
+            return false;
+        if (replace_holder(lock, 0, self))
             return true;
+        lock->has_sleepers = true;
+        const uint32_t holder = lock->holder;
+        if (holder != 0)
+            word_wait(&lock->turns, turns, LOOK_INTERVAL);
+        if (holder == 0 || lock->turns != turns) {
+            stalled_since = 0;
+            continue;
+        }
+        if (!member_is_alive(self, holder) && replace_holder(lock, holder, self))
+            return true;
+        if (stalled_since == 0)
+            stalled_since = clock_boot() - LOOK_INTERVAL;
+        if (clock_boot() - stalled_since >= patience)
+            return false;
     }
-    return false;
 }
 
-static bool wait_in_line(struct fair_lock *lock, int64_t patience)
+bool lock_take(struct lock *lock, const struct member *self, int64_t patience)
 {
-    struct waiting waiting = {.lock = lock, .patience = patience};
-    if (!reach_front(lock, &waiting))
-        return false;
-    bool taken = robust_lock(&lock->held, OVERTAKING_TIME);
-    lock->claimed = true;
-    for (int64_t left; !taken && (left = time_left(&waiting)) > 0;)
-        taken = robust_lock(&lock->held, left);
-    lock->claimed = false;
-    pthread_mutex_unlock(&lock->line);
-    return taken;
+    return lock_take_unless(lock, self, patience, NULL, 0);
 }
 
-bool fair_lock(struct fair_lock *lock, int64_t patience)
+void lock_release(struct lock *lock)
 {
-    if ((lock->claimed || !robust_lock(&lock->held, 0)) && !wait_in_line(lock, patience))
-        return false;
-    fair_show_progress(lock);
-    return true;
+    lock->holder = 0;
+    lock->turns++;
+    if (lock->has_sleepers && atomic_exchange(&lock->has_sleepers, false))
+        word_wake(&lock->turns);
 }
 
-void fair_unlock(struct fair_lock *lock)
+void lock_show_progress(struct lock *lock)
 {
-    pthread_mutex_unlock(&lock->held);
-}
-
-void fair_show_progress(struct fair_lock *lock)
-{
-    atomic_store_explicit(&lock->turns, lock->turns + 1, memory_order_relaxed);
+    atomic_fetch_add_explicit(&lock->turns, 1, memory_order_relaxed);
 }

@@ -1,30 +1,41 @@
-/* Locks in memory that processes share. Each outlives the death of its holder. */
+/*
+ * Locks in memory that processes share. Each outlives the death of its holder.
+ *
+ * The C library's robust mutexes know a holder by its thread id, and two containers use the same
+ * ids. So each process draws a token instead, and keeps a lock on that byte of the shared file,
+ * which the kernel lets go when the process ends.
+ */
 #pragma once
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdint.h>
 
-void robust_init(pthread_mutex_t *mutex);
-/* False if it was not free within `patience`, which may be 0. */
-bool robust_lock(pthread_mutex_t *mutex, int64_t patience);
-
-/*
- * A plain mutex starves its waiters, as the process that is running takes it again before a
- * sleeper wakes. Strict turns cost a context switch and a cold cache for every transaction. So a
- * process may go on taking a free lock, but only until the first in line has waited a moment.
- */
-struct fair_lock {
-    pthread_mutex_t held;
-    pthread_mutex_t line; /* its holder is next; the kernel keeps the rest in order */
-    atomic_bool claimed;  /* by the next in line */
-    _Atomic uint32_t turns;
+struct member {
+    int fd;         /* of the shared file, or -1 if there are no other members */
+    uint32_t token; /* never 0 */
 };
 
-void fair_init(struct fair_lock *lock);
+/* False sets errno. */
+bool member_join(struct member *member, _Atomic uint32_t *tokens_drawn);
+bool member_is_alive(const struct member *self, uint32_t token);
+
+/* All zeros is a free lock. */
+struct lock {
+    _Atomic uint32_t holder; /* its token */
+    _Atomic uint32_t turns;
+    _Atomic uint32_t has_sleepers;
+};
+
 /* False once nobody has had a turn for `patience`. */
-bool fair_lock(struct fair_lock *lock, int64_t patience);
-void fair_unlock(struct fair_lock *lock);
+bool lock_take(struct lock *lock, const struct member *self, int64_t patience);
+/* The same for work that any holder does for all: also false once `*done` has reached `goal`. */
+bool lock_take_unless(struct lock *lock, const struct member *self, int64_t patience,
+                      const _Atomic uint64_t *done, uint64_t goal);
+void lock_release(struct lock *lock);
 /* Keeps those who wait from giving up on a holder that has long work to do. */
-void fair_show_progress(struct fair_lock *lock);
+void lock_show_progress(struct lock *lock);
+
+/* Sleeps for up to `duration`, unless `*word` has changed from `seen`. It may wake early. */
+void word_wait(_Atomic uint32_t *word, uint32_t seen, int64_t duration);
+void word_wake(_Atomic uint32_t *word);

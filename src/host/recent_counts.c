@@ -1,55 +1,65 @@
-#include "host/recent_counts.h"
+#include "host/layout.h"
+#include "util/number.h"
 
-/* If its holder is stopped, a note counted twice is better than a request held up. */
+/* If its holder is stopped, a count that starts twice is better than a request held up. */
 enum { LOCK_PATIENCE = 5 };
 
-static struct note *find(struct notes *notes, uint64_t id, int64_t now)
+static struct recent *find(struct recent_counts *counts, uint64_t id, int64_t now)
 {
-    struct note *set = notes->sets[id % NOTE_SETS];
-    for (int way = 0; way < NOTE_WAYS; way++) {
+    struct recent *set = counts->sets[id % RECENT_SETS];
+    for (int way = 0; way < RECENT_WAYS; way++) {
         if (set[way].id == id && set[way].until > now)
             return &set[way];
     }
     return NULL;
 }
 
-/* Takes the place of a lapsed note, or else of the one that has counted least. */
-static struct note *start(struct notes *notes, uint64_t id, int64_t now, int64_t lifetime)
+/* Takes the place of a lapsed count, or else of the lowest. */
+static struct recent *start(struct recent_counts *counts, uint64_t id, int64_t now,
+                            int64_t lifetime)
 {
-    struct note *set = notes->sets[id % NOTE_SETS];
-    struct note *note = &set[0];
-    for (int way = 1; way < NOTE_WAYS && note->until > now; way++) {
-        if (set[way].until <= now || set[way].count < note->count)
-            note = &set[way];
+    struct recent *set = counts->sets[id % RECENT_SETS];
+    struct recent *recent = &set[0];
+    for (int way = 1; way < RECENT_WAYS && recent->until > now; way++) {
+        if (set[way].until <= now || set[way].count < recent->count)
+            recent = &set[way];
     }
-    note->until = 0;
-    note->count = 0;
-    note->id = id;
-    note->until = now + lifetime;
-    return note;
+    recent->until = 0;
+    recent->count = 0;
+    recent->id = id;
+    recent->until = now + lifetime;
+    return recent;
 }
 
-int64_t notes_count(struct notes *notes, uint64_t id, int64_t now, int64_t lifetime)
+int64_t recent_count(struct host *host, enum recent_name name, uint64_t id, int64_t now,
+                     int64_t lifetime)
 {
-    struct note *note = find(notes, id, now);
-    if (note == NULL) {
-        const bool locked = robust_lock(&notes->lock, LOCK_PATIENCE);
-        note = find(notes, id, now);
-        if (note == NULL)
-            note = start(notes, id, now, lifetime);
+    struct recent_counts *counts = &host->shared->recent[name];
+    struct recent *recent = find(counts, id, now);
+    if (recent == NULL) {
+        const bool locked = lock_take(&counts->lock, &host->member, LOCK_PATIENCE);
+        recent = find(counts, id, now);
+        if (recent == NULL)
+            recent = start(counts, id, now, lifetime);
         if (locked)
-            pthread_mutex_unlock(&notes->lock);
+            lock_release(&counts->lock);
     }
-    return ++note->count;
+    return ++recent->count;
 }
 
-bool notes_have(struct notes *notes, uint64_t id, int64_t now)
+bool recent_have(struct host *host, enum recent_name name, uint64_t id, int64_t now)
 {
-    return find(notes, id, now) != NULL;
+    return find(&host->shared->recent[name], id, now) != NULL;
 }
 
-void notes_forget(struct notes *notes, uint64_t id)
+void recent_forget(struct host *host, enum recent_name name, uint64_t id)
 {
-    for (struct note *note; (note = find(notes, id, 0)) != NULL;)
-        note->until = 0;
+    for (struct recent *recent; (recent = find(&host->shared->recent[name], id, 0)) != NULL;)
+        recent->until = 0;
+}
+
+bool log_once(struct host *host, enum log_kind kind, uint64_t id)
+{
+    const int64_t pause = kind == LOG_UNTRUSTED_PROXY ? DAY : MINUTE;
+    return recent_count(host, RECENT_LOGGED, hash_pair(kind, id), clock_boot(), pause) == 1;
 }

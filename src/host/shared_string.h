@@ -13,6 +13,6 @@ struct shared_string {
 };
 
 /* Keeps as much of `text` as fits. */
-void shared_string_set(struct shared_string *shared_string, const char *text);
+void shared_string_set(struct shared_string *string, const char *text);
 /* False, and an empty string, if it was never set or is being set. */
-bool shared_string_get(const struct shared_string *shared_string, char text[SHARED_STRING_SIZE]);
+bool shared_string_get(const struct shared_string *string, char text[SHARED_STRING_SIZE]);

@@ -1,25 +1,34 @@
 /*
- * Each request that waits, or runs under `concurrent`, has a seat in the shared page. A seat
- * lists claims, each on a pool of slots. There are no counters to go wrong: a pool's use is the
- * number of running seats that claim it.
+ * Each request that waits, or runs under `concurrent`, has a seat in the host's memory. A seat
+ * lists claims, each on a pool of slots. There are no counters to go wrong: whoever takes the lock
+ * counts the seats afresh, in one pass.
  *
- * A seat's thread holds its robust mutex, so whoever can take that mutex has found a dead worker,
- * and frees the seat. Whoever changes anything then calls the waiters that can now run. Waiters
- * also look for themselves a few times a second, in case nobody else is left to.
+ * Whoever changes anything then calls the waiters that can now run. Seats of dead processes are
+ * looked for several times a second, by a newcomer or else by one of the waiters.
  */
 #include "queue/slots.h"
 
+#include <assert.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "util/number.h"
-#include "util/thread.h"
 
-enum { LOOK_INTERVAL = 200, BRIEF_PATIENCE = 50 };
+enum { LOOK_INTERVAL = 50, SLEEP_MAX = 200, BRIEF_PATIENCE = 50 };
+
+/* How many seats a pool or a client has. Both go by a hash, so they share one table. */
+struct seat_count {
+    uint64_t id;
+    uint32_t running;
+    uint32_t waiting;
+};
 
 /* The seats in use, gathered once each time the lock is taken. */
 struct room {
     struct seats *seats;
-    size_t count;
+    struct seat_count *counts;
+    size_t count_room;
+    size_t size;
     struct seat *taken[SEATS_MAX];
 };
 
@@ -37,118 +46,150 @@ static bool claims_pool(const struct seat *seat, uint64_t pool)
     return false;
 }
 
-static bool is_waiting(const struct seat *seat)
+static bool is_waiting(enum seat_state state)
 {
-    return seat->state == SEAT_DELAYED || seat->state == SEAT_QUEUED;
+    return state == SEAT_DELAYED || state == SEAT_QUEUED;
 }
 
-static bool enter_room(struct room *room, struct seats *seats, int64_t patience)
+static struct seat_count *count_of(const struct room *room, uint64_t id)
 {
-    if (!robust_lock(&seats->lock, patience))
-        return false;
-    room->seats = seats;
-    room->count = 0;
-    for (size_t i = 0; i < min_size(seats->ready, SEATS_MAX); i++) {
-        struct seat *seat = &seats->seats[i];
-        if (seat->state == SEAT_FREE)
+    size_t i = id % room->count_room;
+    while (room->counts[i].id != id && room->counts[i].id != 0)
+        i = (i + 1) % room->count_room;
+    room->counts[i].id = id;
+    return &room->counts[i];
+}
+
+static void count_seat(const struct room *room, const struct seat *seat, enum seat_state state,
+                       int32_t change)
+{
+    struct seat_count *client = count_of(room, seat->client);
+    client->waiting += is_waiting(state) ? (uint32_t)change : 0;
+    client->running += state == SEAT_RUNNING ? (uint32_t)change : 0;
+    for (size_t i = 0; i < claims_of(seat) && state == SEAT_RUNNING; i++)
+        count_of(room, seat->claims[i].pool)->running += (uint32_t)change;
+}
+
+/* An owner may free its seat at any time, with no lock. Then this does nothing. */
+static void move_seat(const struct room *room, struct seat *seat, enum seat_state to)
+{
+    uint32_t from = seat->state;
+    if (!is_waiting(from) || !atomic_compare_exchange_strong(&seat->state, &from, to))
+        return;
+    count_seat(room, seat, from, -1);
+    count_seat(room, seat, to, 1);
+}
+
+static void call(const struct room *room, struct seat *seat, enum seat_state to)
+{
+    move_seat(room, seat, to);
+    if (seat->is_asleep)
+        word_wake(&seat->state);
+}
+
+static bool is_time_to_look(const struct seats *seats)
+{
+    return (uint64_t)(clock_boot() - seats->looked) >= LOOK_INTERVAL;
+}
+
+static void free_seats_of_the_dead(struct seats *seats, const struct member *self)
+{
+    seats->looked = clock_boot();
+    uint32_t alive = self->token;
+    for (struct seat *seat = seats->seats; seat < seats->seats + seats->used; seat++) {
+        if (seat->state == SEAT_FREE || seat->owner == alive)
             continue;
-        if (robust_lock(&seat->occupant, 0)) {
+        if (member_is_alive(self, seat->owner))
+            alive = seat->owner;
+        else
             seat->state = SEAT_FREE;
-            pthread_mutex_unlock(&seat->occupant);
-        } else {
-            room->taken[room->count++] = seat;
+    }
+}
+
+static bool enter_room(struct room *room, struct host *host, int64_t patience)
+{
+    struct seats *seats = room->seats = host_seats(host);
+    if (!lock_take(&seats->lock, host_member(host), patience))
+        return false;
+    seats->used = (uint32_t)min_size(seats->used, SEATS_MAX);
+    if (is_time_to_look(seats))
+        free_seats_of_the_dead(seats, host_member(host));
+    size_t ids = 1 + SEAT_CLAIMS_MAX; /* a newcomer's */
+    room->size = 0;
+    for (struct seat *seat = seats->seats; seat < seats->seats + seats->used; seat++) {
+        if (seat->state != SEAT_FREE) {
+            room->taken[room->size++] = seat;
+            ids += 1 + claims_of(seat);
         }
     }
+    seats->used = room->size > 0 ? (uint32_t)(room->taken[room->size - 1] - seats->seats) + 1 : 0;
+    room->count_room = 2 * ids;
+    room->counts = alloc_zeroed(room->count_room, sizeof *room->counts);
+    for (size_t i = 0; i < room->size; i++)
+        count_seat(room, room->taken[i], room->taken[i]->state, 1);
     return true;
 }
 
 static void leave_room(const struct room *room)
 {
-    pthread_mutex_unlock(&room->seats->lock);
-}
-
-static uint32_t count_in_pool(const struct room *room, uint64_t pool, enum seat_state state)
-{
-    uint32_t count = 0;
-    for (size_t i = 0; i < room->count; i++)
-        count += room->taken[i]->state == state && claims_pool(room->taken[i], pool);
-    return count;
+    lock_release(&room->seats->lock);
+    free(room->counts);
 }
 
 static int full_claim(const struct room *room, const struct seat *seat)
 {
     for (size_t i = 0; i < claims_of(seat); i++) {
-        if (count_in_pool(room, seat->claims[i].pool, SEAT_RUNNING) >= seat->claims[i].slots)
+        if (count_of(room, seat->claims[i].pool)->running >= seat->claims[i].slots)
             return (int)i;
     }
     return NO_CLAIM;
 }
 
-/* A waiter's place in the order: by plan, then by what its client has already, then by arrival. */
-struct place_in_line {
-    struct seat *seat;
-    size_t held;
-};
-
-static struct place_in_line place_of_seat(const struct room *room, struct seat *seat,
-                                          bool count_waiting)
+/* The order of waiters: by plan, then by what the client has already, then by arrival. */
+static bool goes_before(const struct room *room, const struct seat *a, const struct seat *b,
+                        bool count_waiting)
 {
-    struct place_in_line place = {seat, 0};
-    for (size_t i = 0; i < room->count; i++) {
-        const struct seat *other = room->taken[i];
-        place.held += other->client == seat->client &&
-                      (other->state == SEAT_RUNNING || (count_waiting && is_waiting(other)));
-    }
-    return place;
-}
-
-static bool goes_before(struct place_in_line a, struct place_in_line b)
-{
-    if (a.seat->rank != b.seat->rank)
-        return a.seat->rank < b.seat->rank;
-    return a.held != b.held ? a.held < b.held : a.seat->ticket < b.seat->ticket;
-}
-
-static void call(struct seat *seat, enum seat_state state)
-{
-    seat->state = state;
-    sem_post(&seat->called);
+    if (a->rank != b->rank)
+        return a->rank < b->rank;
+    const struct seat_count *of_a = count_of(room, a->client);
+    const struct seat_count *of_b = count_of(room, b->client);
+    const uint32_t held_by_a = of_a->running + (count_waiting ? of_a->waiting : 0);
+    const uint32_t held_by_b = of_b->running + (count_waiting ? of_b->waiting : 0);
+    return held_by_a != held_by_b ? held_by_a < held_by_b : a->ticket < b->ticket;
 }
 
 static void hand_out_slots(const struct room *room)
 {
     for (;;) {
-        struct place_in_line first = {0};
-        for (size_t i = 0; i < room->count; i++) {
-            if (room->taken[i]->state != SEAT_QUEUED ||
-                full_claim(room, room->taken[i]) != NO_CLAIM)
-                continue;
-            const struct place_in_line place = place_of_seat(room, room->taken[i], false);
-            if (first.seat == NULL || goes_before(place, first))
-                first = place;
+        struct seat *first = NULL;
+        for (size_t i = 0; i < room->size; i++) {
+            struct seat *seat = room->taken[i];
+            if (seat->state == SEAT_QUEUED && full_claim(room, seat) == NO_CLAIM &&
+                (first == NULL || goes_before(room, seat, first, false)))
+                first = seat;
         }
-        if (first.seat == NULL)
+        if (first == NULL)
             return;
-        call(first.seat, SEAT_RUNNING);
+        call(room, first, SEAT_RUNNING);
     }
 }
 
-/* Drops the last in line while more than `most` wait: for a pool, or with 0, for anything. */
+/* Drops the last in line if more than `most` wait: for a pool, or with 0, for anything. */
 static void trim_queue(const struct room *room, uint64_t pool, int64_t most)
 {
-    struct place_in_line last = {0};
+    struct seat *last = NULL;
     int64_t waiting = 0;
-    for (size_t i = 0; i < room->count; i++) {
+    for (size_t i = 0; i < room->size; i++) {
         struct seat *seat = room->taken[i];
-        if (pool != 0 ? seat->state != SEAT_QUEUED || !claims_pool(seat, pool) : !is_waiting(seat))
+        if (pool != 0 ? seat->state != SEAT_QUEUED || !claims_pool(seat, pool)
+                      : !is_waiting(seat->state))
             continue;
         waiting++;
-        const struct place_in_line place = place_of_seat(room, seat, true);
-        if (last.seat == NULL || goes_before(last, place))
-            last = place;
+        if (last == NULL || goes_before(room, last, seat, true))
+            last = seat;
     }
-    if (waiting > most && last.seat != NULL)
-        call(last.seat, SEAT_DROPPED);
+    if (waiting > most && last != NULL)
+        call(room, last, SEAT_DROPPED);
 }
 
 /* Runs it if it can run. Otherwise it, or someone behind it, may have to go. */
@@ -159,32 +200,31 @@ static void join_queue(const struct room *room, struct seat *seat, const struct 
         if (seat->claims[i].queue < SEATS_MAX)
             trim_queue(room, seat->claims[i].pool, seat->claims[i].queue);
     }
-    if (is_waiting(seat))
+    if (is_waiting(seat->state))
         trim_queue(room, 0, wish->max_waiting);
 }
 
-static struct seat *take_seat(struct room *room, const struct seat_wish *wish)
+static struct seat *take_seat(struct room *room, uint32_t owner, const struct seat_wish *wish)
 {
+    assert(wish->claim_count <= SEAT_CLAIMS_MAX);
     struct seats *seats = room->seats;
-    for (size_t i = 0; i < SEATS_MAX; i++) {
-        struct seat *seat = &seats->seats[i];
-        if (i >= seats->ready) {
-            robust_init(&seat->occupant);
-            seat->state = SEAT_FREE;
-            seats->ready = (uint32_t)i + 1;
-        }
-        if (seat->state != SEAT_FREE || !robust_lock(&seat->occupant, 0))
-            continue;
-        sem_init(&seat->called, 1, 0);
-        seat->rank = wish->rank;
-        seat->client = wish->client;
-        seat->ticket = seats->tickets++;
-        seat->claim_count = (uint32_t)wish->claim_count;
-        memcpy(seat->claims, wish->claims, wish->claim_count * sizeof *wish->claims);
-        seat->state = wish->delay > 0 ? SEAT_DELAYED : SEAT_QUEUED;
-        return room->taken[room->count++] = seat;
-    }
-    return NULL;
+    size_t number = 0;
+    while (number < room->size && room->taken[number] == &seats->seats[number])
+        number++;
+    if (number == SEATS_MAX)
+        return NULL;
+    struct seat *seat = &seats->seats[number];
+    seat->owner = owner;
+    seat->is_asleep = false;
+    seat->rank = wish->rank;
+    seat->client = wish->client;
+    seat->ticket = seats->tickets++;
+    seat->claim_count = (uint16_t)wish->claim_count;
+    memcpy(seat->claims, wish->claims, wish->claim_count * sizeof *wish->claims);
+    seat->state = wish->delay > 0 ? SEAT_DELAYED : SEAT_QUEUED;
+    seats->used = (uint32_t)max64(seats->used, (int64_t)number + 1);
+    count_seat(room, seat, seat->state, 1);
+    return room->taken[room->size++] = seat;
 }
 
 /* Fills in `seating` and returns true, once the seat runs or has been dropped. */
@@ -193,68 +233,74 @@ static bool is_decided(const struct room *room, struct seating *seating)
     struct seat *seat = seating->seat;
     if (seat->state == SEAT_QUEUED)
         seating->waited = true;
-    if (is_waiting(seat))
+    seat->is_asleep = is_waiting(seat->state);
+    if (seat->is_asleep)
         return false;
     for (size_t i = 0; i < claims_of(seat); i++)
-        seating->running[i] = count_in_pool(room, seat->claims[i].pool, SEAT_RUNNING);
+        seating->running[i] = count_of(room, seat->claims[i].pool)->running;
     if (seat->state != SEAT_RUNNING) {
         seating->full_claim = full_claim(room, seat);
         seat->state = SEAT_FREE;
-        pthread_mutex_unlock(&seat->occupant);
         seating->seat = NULL;
     }
     return true;
 }
 
-/* Moves a waiting seat on by the clock, and returns how long it may sleep. */
+/* Moves a waiting seat on by the clock, and returns how long after its arrival it next must. */
 static int64_t keep_time(const struct room *room, struct seat *seat, const struct seat_wish *wish,
                          int64_t elapsed)
 {
     if (seat->state == SEAT_DELAYED && elapsed >= wish->delay) {
-        seat->state = SEAT_QUEUED;
+        move_seat(room, seat, SEAT_QUEUED);
         join_queue(room, seat, wish);
     }
     if (seat->state == SEAT_QUEUED && elapsed >= wish->delay + wish->wait)
-        seat->state = SEAT_DROPPED;
-    if (seat->state == SEAT_DELAYED)
-        return wish->delay - elapsed;
-    return min64(wish->delay + wish->wait - elapsed, LOOK_INTERVAL);
+        move_seat(room, seat, SEAT_DROPPED);
+    return wish->delay + (seat->state == SEAT_DELAYED ? 0 : wish->wait);
+}
+
+/* Returns when it is called, its time is up, or nobody has looked for the dead lately. */
+static void sleep_in_seat(const struct seats *seats, struct seat *seat, int64_t until)
+{
+    const uint32_t state = seat->state;
+    for (int64_t left; is_waiting(state) && (left = until - clock_boot()) > 0;) {
+        word_wait(&seat->state, state, min64(left, SLEEP_MAX));
+        if (seat->state != state || is_time_to_look(seats))
+            return;
+    }
 }
 
 struct seating slots_enter(struct host *host, const struct seat_wish *wish, int64_t patience)
 {
-    struct seats *seats = &host->seats;
     const int64_t arrived = clock_boot();
     struct seating seating = {.full_claim = NO_CLAIM};
     struct room room;
-    while (enter_room(&room, seats, patience)) {
+    while (enter_room(&room, host, patience)) {
         if (seating.seat != NULL) {
             hand_out_slots(&room);
-        } else if ((seating.seat = take_seat(&room, wish)) != NULL) {
+        } else if ((seating.seat = take_seat(&room, host_member(host)->token, wish)) != NULL) {
             join_queue(&room, seating.seat, wish);
         } else {
             leave_room(&room);
             return seating;
         }
-        const int64_t sleep = keep_time(&room, seating.seat, wish, clock_boot() - arrived);
+        const int64_t next = keep_time(&room, seating.seat, wish, clock_boot() - arrived);
         const bool decided = is_decided(&room, &seating);
         leave_room(&room);
         if (decided)
             return seating;
-        thread_wait(&seating.seat->called, sleep);
+        sleep_in_seat(room.seats, seating.seat, arrived + next);
     }
     if (seating.seat != NULL)
-        pthread_mutex_unlock(&seating.seat->occupant);
+        seating.seat->state = SEAT_FREE;
     return (struct seating){.broken = true, .full_claim = NO_CLAIM};
 }
 
 void slots_leave(struct host *host, struct seat *seat)
 {
-    struct seats *seats = &host->seats;
-    /* This alone gives the seat up: the next to enter the room takes it for a dead worker's. */
-    pthread_mutex_unlock(&seat->occupant);
+    seat->state = SEAT_FREE;
     struct room room;
-    if (enter_room(&room, seats, BRIEF_PATIENCE)) {
+    if (enter_room(&room, host, BRIEF_PATIENCE)) {
         hand_out_slots(&room);
         leave_room(&room);
     }
@@ -262,18 +308,18 @@ void slots_leave(struct host *host, struct seat *seat)
 
 struct crowd slots_crowd(struct host *host, uint64_t limit)
 {
-    struct seats *seats = &host->seats;
     struct crowd crowd = {0};
     struct room room;
-    if (!enter_room(&room, seats, BRIEF_PATIENCE))
+    if (!enter_room(&room, host, BRIEF_PATIENCE))
         return crowd;
-    for (size_t i = 0; i < room.count; i++) {
+    hand_out_slots(&room);
+    for (size_t i = 0; i < room.size; i++) {
         const struct seat *seat = room.taken[i];
         bool counts = limit == 0;
         for (size_t claim = 0; claim < claims_of(seat); claim++)
             counts = counts || seat->claims[claim].limit == limit;
         crowd.running += counts && seat->state == SEAT_RUNNING;
-        crowd.waiting += counts && is_waiting(seat);
+        crowd.waiting += counts && is_waiting(seat->state);
     }
     leave_room(&room);
     return crowd;

@@ -26,7 +26,6 @@ struct seating {
 
 /* Blocks until the request has all of its slots, or cannot have them. */
 struct seating slots_enter(struct host *host, const struct seat_wish *wish, int64_t patience);
-/* On the thread that entered. */
 void slots_leave(struct host *host, struct seat *seat);
 
 struct crowd {

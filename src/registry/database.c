@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "registry/wal_batch.h"
+#include "util/file.h"
 
 int database_exec(sqlite3 *db, const char *sql)
 {
@@ -43,6 +44,8 @@ const char *database_problem(sqlite3 *db, int result)
         return "written by a newer fcgilimit, and left untouched";
     if (result == DATABASE_FOREIGN)
         return "another program's database, and left untouched";
+    if (result == DATABASE_LEFT_BEHIND)
+        return "the file that the workers share beside it has been removed";
     if (result != SQLITE_CANTOPEN && result != SQLITE_IOERR)
         return sqlite3_errstr(result);
     const int error = db != NULL ? sqlite3_system_errno(db) : errno;
@@ -88,26 +91,48 @@ static void configure_sqlite(void)
     wal_batch_register();
 }
 
-int database_open(const struct store_paths *paths, const char *path, const struct schema *schema,
-                  int64_t patience, sqlite3 **db)
+static int open_and_check(const char *name, int flags, const struct schema *schema,
+                          int64_t patience, sqlite3 **db, int64_t *version)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, configure_sqlite);
-    *db = NULL;
-    if (!store_paths_make_file(paths, path))
-        return SQLITE_CANTOPEN;
     /* No symlinks: root's commands open files in a folder that the workers can write. */
-    const int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_NOFOLLOW;
-    int result = sqlite3_open_v2(path, db, flags, schema->vfs);
+    flags |= SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_NOFOLLOW;
+    const int result = sqlite3_open_v2(name, db, flags, schema->vfs);
     if (result != SQLITE_OK)
         return result;
     sqlite3_db_config(*db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
     sqlite3_db_config(*db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
     sqlite3_busy_timeout(*db, (int)patience);
+    return read_version(*db, schema, version);
+}
 
+int database_open(const struct store_paths *paths, const char *path, const struct schema *schema,
+                  int64_t patience, sqlite3 **db)
+{
+    *db = NULL;
+    if (!store_paths_make_file(paths, path))
+        return SQLITE_CANTOPEN;
     int64_t version = 0;
-    result = read_version(*db, schema, &version);
+    int result = open_and_check(path, SQLITE_OPEN_READWRITE, schema, patience, db, &version);
     if (result == SQLITE_OK)
         result = database_exec(*db, schema->pragmas);
     return result == SQLITE_OK && schema->steps[version] != NULL ? migrate(*db, schema) : result;
+}
+
+int database_open_to_read(const char *path, const struct schema *schema, int64_t patience,
+                          sqlite3 **db)
+{
+    struct text uri = {0};
+    text_put(&uri, "file:");
+    text_printable(&uri, path, "%?#");
+    /* A database with no log, such as a backup that was just restored, can have no writer. */
+    struct text log = {0};
+    text_printf(&log, "%s-wal", path);
+    text_put(&uri, file_identity(log.bytes) != 0 ? "?readonly_shm=1" : "?immutable=1");
+    const int result = open_and_check(uri.bytes, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, schema,
+                                      patience, db, &(int64_t){0});
+    text_free(&log);
+    text_free(&uri);
+    return result;
 }

@@ -7,7 +7,7 @@
 #include "host/store_paths.h"
 
 /* Beside SQLite's codes: the file is intact, but must be left alone. */
-enum { DATABASE_TOO_NEW = -1, DATABASE_FOREIGN = -2 };
+enum { DATABASE_TOO_NEW = -1, DATABASE_FOREIGN = -2, DATABASE_LEFT_BEHIND = -3 };
 
 struct schema {
     int32_t application_id;
@@ -20,6 +20,9 @@ struct schema {
 /* Creates or migrates the database as needed. Close `*db` whatever the result. */
 int database_open(const struct store_paths *paths, const char *path, const struct schema *schema,
                   int64_t patience, sqlite3 **db);
+/* Writes nothing, not even to the side files. It may have any version up to the newest. */
+int database_open_to_read(const char *path, const struct schema *schema, int64_t patience,
+                          sqlite3 **db);
 const char *database_problem(sqlite3 *db, int result);
 
 int database_exec(sqlite3 *db, const char *sql);

@@ -1,6 +1,7 @@
 #include "registry/registry.h"
 
 #include <errno.h>
+#include <pthread.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,10 +38,10 @@ struct view {
 
 struct registry {
     const struct store_paths *paths;
-    struct host *shared;
+    struct registry_state *state;
     bool resident;
     uint64_t identity;
-    uint8_t secrets[2][SECRET_SIZE];
+    uint8_t keys_secret[SECRET_SIZE];
     atomic_bool has_bans;
     _Atomic uint32_t changes_seen;
     pthread_mutex_t lock; /* for the rest */
@@ -80,7 +81,7 @@ static int read_lengths(struct view *view)
 /* If this fails, the old view stays. */
 static int refresh(struct registry *registry)
 {
-    const uint32_t changes = registry->shared->registry_changes;
+    const uint32_t changes = registry->state->changes;
     struct view view = {.db = registry->db};
     int result = SQLITE_OK;
     if (registry->resident) {
@@ -108,44 +109,73 @@ static int refresh(struct registry *registry)
 static void lock_current(struct registry *registry)
 {
     pthread_mutex_lock(&registry->lock);
-    if (registry->changes_seen != registry->shared->registry_changes &&
+    if (registry->changes_seen != registry->state->changes &&
         clock_boot() >= registry->next_refresh && refresh(registry) != SQLITE_OK)
         registry->next_refresh = clock_boot() + (int64_t)5 * PATIENCE;
 }
 
-static int write_secret(sqlite3 *db, const char *sql, enum secret_name name, const uint8_t *secret)
+static int write_secret(sqlite3 *db, const char *sql, int64_t name, const uint8_t *secret)
 {
     sqlite3_stmt *write = prepare(db, sql);
-    sqlite3_bind_int(write, 1, (int)name);
+    sqlite3_bind_int64(write, 1, name);
     sqlite3_bind_blob(write, 2, secret, SECRET_SIZE, SQLITE_STATIC);
     sqlite3_step(write);
     return write != NULL ? sqlite3_finalize(write) : sqlite3_errcode(db);
 }
 
 /* SQLITE_NOTFOUND if there is none yet. */
-static int read_secret(struct registry *registry, enum secret_name name)
+static int read_secret(sqlite3 *db, int64_t name, uint8_t secret[SECRET_SIZE])
 {
-    sqlite3_stmt *read = prepare(registry->db, "SELECT secret FROM secrets WHERE name = ?");
+    sqlite3_stmt *read = prepare(db, "SELECT secret FROM secrets WHERE name = ?");
     if (read == NULL)
-        return sqlite3_errcode(registry->db);
-    sqlite3_bind_int(read, 1, (int)name);
+        return sqlite3_errcode(db);
+    sqlite3_bind_int64(read, 1, name);
     const bool found =
         sqlite3_step(read) == SQLITE_ROW && sqlite3_column_bytes(read, 0) == SECRET_SIZE;
     if (found)
-        memcpy(registry->secrets[name], sqlite3_column_blob(read, 0), SECRET_SIZE);
+        memcpy(secret, sqlite3_column_blob(read, 0), SECRET_SIZE);
     const int result = sqlite3_finalize(read);
     return result == SQLITE_OK && !found ? SQLITE_NOTFOUND : result;
 }
 
-static int load_secret(struct registry *registry, enum secret_name name)
+int registry_settle_secret(struct registry *registry, int64_t name, uint8_t secret[SECRET_SIZE])
 {
-    int result = read_secret(registry, name);
+    int result = registry != NULL ? read_secret(registry->db, name, secret) : SQLITE_CANTOPEN;
     if (result != SQLITE_NOTFOUND)
         return result;
-    uint8_t fresh[SECRET_SIZE];
-    randombytes_buf(fresh, sizeof fresh);
-    result = write_secret(registry->db, "INSERT OR IGNORE INTO secrets VALUES (?, ?)", name, fresh);
-    return result == SQLITE_OK ? read_secret(registry, name) : result;
+    result =
+        write_secret(registry->db, "INSERT OR IGNORE INTO secrets VALUES (?, ?)", name, secret);
+    return result == SQLITE_OK ? read_secret(registry->db, name, secret) : result;
+}
+
+void registry_replace_secret(struct registry *registry, int64_t name, const uint8_t *secret)
+{
+    if (registry != NULL)
+        write_secret(registry->db, "REPLACE INTO secrets VALUES (?, ?)", name, secret);
+}
+
+/* A new registry adopts the secret that the host has counted by while it had none. */
+static int load_secrets(struct registry *registry)
+{
+    struct registry_state *state = registry->state;
+    uint8_t secret[SECRET_SIZE];
+    randombytes_buf(secret, SECRET_SIZE);
+    randombytes_buf(registry->keys_secret, SECRET_SIZE);
+    for (size_t i = 0; i < SECRET_SIZE && !state->secret_is_stored; i++)
+        secret[i] = state->secret[i];
+    int result = registry_settle_secret(registry, SECRET_KEYS, registry->keys_secret);
+    if (result == SQLITE_OK)
+        result = registry_settle_secret(registry, SECRET_CLIENTS, secret);
+    if (result != SQLITE_OK)
+        return result;
+    for (size_t i = 0; i < SECRET_SIZE; i++)
+        state->secret[i] = secret[i];
+    state->secret_is_stored = true;
+    /* If this cannot be written, the host's memory of it will do. */
+    uint64_t first_config[SECRET_SIZE / 8] = {htole64(state->first_config)};
+    registry_settle_secret(registry, SECRET_FIRST_CONFIG, (uint8_t *)first_config);
+    state->first_config = le64toh(first_config[0]);
+    return SQLITE_OK;
 }
 
 static int load(struct registry *registry)
@@ -154,28 +184,29 @@ static int load(struct registry *registry)
     int result = database_open(paths, paths->registry, &schema, PATIENCE, &registry->db);
     registry->identity = file_identity(paths->registry);
     if (result == SQLITE_OK)
-        result = load_secret(registry, SECRET_KEYS);
-    if (result == SQLITE_OK)
-        result = load_secret(registry, SECRET_CLIENTS);
+        result = load_secrets(registry);
     return result == SQLITE_OK ? refresh(registry) : result;
 }
 
-struct registry *registry_open(const struct store_paths *paths, struct host *shared, bool resident,
+struct registry *registry_open(const struct store_paths *paths, struct host *host, bool resident,
                                struct text *problem)
 {
     struct registry *registry = alloc_zeroed(1, sizeof *registry);
-    *registry = (struct registry){.paths = paths, .shared = shared, .resident = resident};
+    *registry =
+        (struct registry){.paths = paths, .state = host_registry(host), .resident = resident};
     /* A lookup is over sooner than a thread could go to sleep and be woken. */
     registry->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     /* Workers that all start on an empty folder would outwait SQLite's busy handler. */
+    struct lock *writer = &host_database(host)->writer;
     struct stat status;
-    const bool is_new = stat(paths->registry, &status) != 0 || status.st_size == 0;
-    const bool locked = is_new && fair_lock(&shared->writer, PATIENCE);
+    const bool is_new = !registry->state->secret_is_stored || stat(paths->registry, &status) != 0 ||
+                        status.st_size == 0;
+    const bool locked = is_new && lock_take(writer, host_member(host), PATIENCE);
     const int result = load(registry);
-    if (result != SQLITE_OK)
+    if (result != SQLITE_OK && problem->size == 0)
         text_printf(problem, "%s: %s", paths->registry, registry_problem(registry, result));
     if (locked)
-        fair_unlock(&shared->writer);
+        lock_release(writer);
     if (result == SQLITE_OK)
         return registry;
     registry_close(registry);
@@ -201,22 +232,11 @@ const char *registry_problem(const struct registry *registry, int result)
     return database_problem(registry->db, result);
 }
 
-const uint8_t *registry_secret(const struct registry *registry, enum secret_name name)
-{
-    return registry->secrets[name];
-}
-
-int registry_set_secret(struct registry *registry, enum secret_name name, const uint8_t *secret)
-{
-    memcpy(registry->secrets[name], secret, SECRET_SIZE);
-    return write_secret(registry->db, "REPLACE INTO secrets VALUES (?, ?)", name, secret);
-}
-
 static void hash_key(const struct registry *registry, const char *secret,
                      uint8_t hash[KEY_HASH_SIZE])
 {
     crypto_generichash(hash, KEY_HASH_SIZE, (const uint8_t *)secret, strlen(secret),
-                       registry->secrets[SECRET_KEYS], SECRET_SIZE);
+                       registry->keys_secret, SECRET_SIZE);
 }
 
 static struct api_key read_key(sqlite3_stmt *row, struct arena *arena)
@@ -256,7 +276,7 @@ bool registry_find_ban(struct registry *registry, const struct address *address,
                        struct manual_ban *ban)
 {
     if (registry == NULL ||
-        (!registry->has_bans && registry->changes_seen == registry->shared->registry_changes))
+        (!registry->has_bans && registry->changes_seen == registry->state->changes))
         return false;
     int64_t longest = clock_wall();
     bool found = false;
@@ -329,7 +349,7 @@ static int change(struct registry *registry, sqlite3_stmt *statement)
     const int result = sqlite3_finalize(statement);
     if (result != SQLITE_OK)
         return result;
-    registry->shared->registry_changes++;
+    registry->state->changes++;
     return sqlite3_changes(registry->db) > 0 ? SQLITE_OK : SQLITE_NOTFOUND;
 }
 

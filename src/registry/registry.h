@@ -7,11 +7,12 @@
 #include "config/config.h"
 #include "host/host.h"
 
-enum { SECRET_SIZE = 32 };
-
+/* The numbers are stored. */
 enum secret_name {
-    SECRET_KEYS,    /* hashes API keys; this host's own for ever */
-    SECRET_CLIENTS, /* hashes clients and signs cookies; hosts that share Redis agree on one */
+    SECRET_KEYS = 0,         /* hashes API keys */
+    SECRET_CLIENTS = 1,      /* hashes clients and signs cookies; see host_registry */
+    SECRET_FIRST_CONFIG = 2, /* no secret: the id of the config that uses that one as it is */
+    SECRET_REDIS = 3,        /* and up, one for each config: what its Redis's hosts use instead */
 };
 
 struct api_key {
@@ -28,14 +29,15 @@ struct manual_ban {
 struct registry;
 
 /* With `resident`, lookups use a copy in memory. NULL, and `problem`, if it cannot be opened. */
-struct registry *registry_open(const struct store_paths *paths, struct host *shared, bool resident,
+struct registry *registry_open(const struct store_paths *paths, struct host *host, bool resident,
                                struct text *problem);
 void registry_close(struct registry *registry);
 bool registry_is_stale(const struct registry *registry);
 const char *registry_problem(const struct registry *registry, int result);
 
-const uint8_t *registry_secret(const struct registry *registry, enum secret_name name);
-int registry_set_secret(struct registry *registry, enum secret_name name, const uint8_t *secret);
+/* Reads a secret. If there is none, the one that is passed in is stored. */
+int registry_settle_secret(struct registry *registry, int64_t name, uint8_t secret[SECRET_SIZE]);
+void registry_replace_secret(struct registry *registry, int64_t name, const uint8_t *secret);
 
 /* The lookups take a NULL registry as an empty one. */
 bool registry_find_key(struct registry *registry, struct arena *arena, const char *secret,

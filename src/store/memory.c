@@ -1,8 +1,12 @@
-/* Records in this process's memory: for `replay`, and for when the real store fails. */
+#include "store/memory.h"
+
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "store/backend.h"
+#include "host/bucket_counts.h"
+#include "util/alloc.h"
+#include "util/clock.h"
 
 /* Each write looks over this many chains for what has expired, which outpaces any growth. */
 enum { FIRST_CHAINS = 64, CHAINS_SWEPT = 2 };
@@ -17,15 +21,15 @@ struct node {
 };
 
 struct memory {
-    struct backend backend;
+    struct txn txn;
+    pthread_mutex_t lock;
     const struct moment *clock;
-    int64_t now;
     int64_t max_clients;
     struct node **chains;
     size_t chain_count; /* a power of two */
     size_t node_count;
     size_t sweep_from;
-    struct bucket_counts census;
+    struct bucket_counts buckets;
 };
 
 static struct node **find(const struct memory *memory, uint64_t id)
@@ -40,7 +44,7 @@ static void unlink_node(struct memory *memory, struct node **link)
 {
     struct node *node = *link;
     *link = node->next;
-    bucket_counts_add(&memory->census, node->family, -1);
+    bucket_counts_add(&memory->buckets, node->family, -1);
     memory->node_count--;
     free(node);
 }
@@ -81,27 +85,18 @@ static void copy_out(const struct node *node, struct row *row)
     memcpy(row->record.bytes, node->bytes, node->size);
 }
 
-static bool memory_begin(struct backend *backend, int64_t patience, struct moment *at)
+static void memory_get(struct txn *txn, struct row *row)
 {
-    (void)patience;
-    struct memory *memory = (struct memory *)backend;
-    *at = memory->clock != NULL ? *memory->clock : backend_moment(backend);
-    memory->now = at->now;
-    return true;
-}
-
-static void memory_get(struct backend *backend, struct row *row)
-{
-    const struct node *node = *find((struct memory *)backend, row->id);
+    const struct node *node = *find((struct memory *)txn, row->id);
     row->stored = node != NULL;
     if (node != NULL)
         copy_out(node, row);
 }
 
-static void memory_put(struct backend *backend, const struct row *row)
+static void memory_put(struct txn *txn, const struct row *row)
 {
-    struct memory *memory = (struct memory *)backend;
-    sweep(memory, CHAINS_SWEPT, memory->now);
+    struct memory *memory = (struct memory *)txn;
+    sweep(memory, CHAINS_SWEPT, txn->at.now);
     if (memory->node_count >= memory->chain_count)
         grow(memory);
     struct node **link = find(memory, row->id);
@@ -111,7 +106,7 @@ static void memory_put(struct backend *backend, const struct row *row)
         node->next = NULL;
         node->id = row->id;
         node->family = row->family;
-        bucket_counts_add(&memory->census, row->family, 1);
+        bucket_counts_add(&memory->buckets, row->family, 1);
         memory->node_count++;
     }
     node->expires = row->record.expires;
@@ -119,21 +114,21 @@ static void memory_put(struct backend *backend, const struct row *row)
     memcpy(node->bytes, row->record.bytes, row->record.size);
 }
 
-static bool memory_is_full(struct backend *backend, uint32_t family)
+static bool memory_is_full(struct txn *txn, uint32_t family)
 {
-    struct memory *memory = (struct memory *)backend;
-    if (bucket_counts_count(&memory->census, family) < memory->max_clients)
+    struct memory *memory = (struct memory *)txn;
+    if (bucket_counts_get(&memory->buckets, family) < memory->max_clients)
         return false;
-    sweep(memory, FIRST_CHAINS / 4, memory->now);
-    return bucket_counts_count(&memory->census, family) >= memory->max_clients;
+    sweep(memory, FIRST_CHAINS / 4, txn->at.now);
+    return bucket_counts_get(&memory->buckets, family) >= memory->max_clients;
 }
 
-static void memory_each_ban(struct backend *backend, row_visitor *visit, void *context)
+static void memory_each_ban(struct txn *txn, row_visitor *visit, void *context)
 {
-    const struct memory *memory = (struct memory *)backend;
+    const struct memory *memory = (struct memory *)txn;
     for (size_t i = 0; i < memory->chain_count; i++) {
         for (const struct node *node = memory->chains[i]; node != NULL; node = node->next) {
-            if (row_kind(node->id) != ROW_BAN || node->expires <= memory->now)
+            if (row_kind(node->id) != ROW_BAN || node->expires <= txn->at.now)
                 continue;
             struct row row = {.id = node->id};
             copy_out(node, &row);
@@ -142,31 +137,32 @@ static void memory_each_ban(struct backend *backend, row_visitor *visit, void *c
     }
 }
 
-static enum commit_result memory_commit(struct backend *backend)
+void memory_run(struct memory *memory, job_function *job, void *context)
 {
-    (void)backend;
-    return COMMIT_DONE;
+    static const struct txn_steps steps = {memory_get, memory_put, memory_is_full, memory_each_ban};
+    pthread_mutex_lock(&memory->lock);
+    memory->txn.steps = &steps;
+    memory->txn.at =
+        memory->clock != NULL ? *memory->clock : (struct moment){clock_boot(), clock_wall()};
+    job(&memory->txn, context);
+    pthread_mutex_unlock(&memory->lock);
 }
 
-static void memory_close(struct backend *backend)
+struct memory *memory_open(int64_t max_clients, const struct moment *clock)
 {
-    struct memory *memory = (struct memory *)backend;
-    sweep(memory, memory->chain_count, INT64_MAX);
-    free(memory->chains);
-    free(memory);
-}
-
-struct backend *memory_backend(int64_t max_clients, const struct moment *clock)
-{
-    static const struct backend_steps steps = {
-        memory_begin,    memory_get,    memory_put,   memory_is_full,
-        memory_each_ban, memory_commit, memory_close,
-    };
     struct memory *memory = alloc_zeroed(1, sizeof *memory);
-    memory->backend.steps = &steps;
-    memory->backend.clock_offset = clock_wall() - clock_boot();
+    pthread_mutex_init(&memory->lock, NULL);
     memory->clock = clock;
     memory->max_clients = max_clients;
     grow(memory);
-    return &memory->backend;
+    return memory;
+}
+
+void memory_close(struct memory *memory)
+{
+    if (memory == NULL)
+        return;
+    sweep(memory, memory->chain_count, INT64_MAX);
+    free(memory->chains);
+    free(memory);
 }

@@ -1,166 +1,148 @@
 #include "store/store.h"
 
-#include <errno.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "store/redis/redis.h"
-#include "store/sqlite/sqlite.h"
+#include "store/memory.h"
+#include "store/redis/group.h"
 #include "util/log.h"
 #include "util/number.h"
 #include "util/thread.h"
 
 enum {
     KEEPER_INTERVAL = 250,
-    KEEPER_ROUNDS_PER_SWEEP = 4,
-    /* The stand-in should not take the memory that the host may be short of. */
+    /* The last resort should not take the memory that the host may be short of. */
     FALLBACK_CLIENTS_MAX = 50000,
 };
-
-static void add_tier(struct store *store, enum tier_name name, struct backend *backend,
-                     int64_t timeout)
-{
-    struct tier *tier = &store->tiers[name];
-    *tier = (struct tier){.name = name,
-                          .backend = backend,
-                          .shared = store->host,
-                          .timeout = timeout,
-                          .is_hasty = store->use == STORE_ONCE,
-                          .is_quiet = store->use == STORE_COMMAND};
-    tier_init(tier);
-}
-
-static void expire_some(struct txn *txn, void *context)
-{
-    (void)context;
-    txn->is_void = txn->mode == TXN_FROM_MEMORY;
-    if (txn->mode == TXN_LIVE)
-        sqlite_expire_some(txn->tier->backend);
-}
 
 /* The work that no request should wait for. */
 static void *keep(void *argument)
 {
     struct store *store = argument;
-    struct tier *sqlite = &store->tiers[TIER_SQLITE];
-    for (int64_t due = 0, round = 0; !store->closing;) {
-        thread_wait(&store->keeper_called, KEEPER_INTERVAL);
-        if (sqlite->backend != NULL)
-            sqlite_checkpoint_if_due(sqlite->backend);
-        if (clock_boot() < due || store->closing)
-            continue;
-        due = clock_boot() + KEEPER_INTERVAL;
-        for (enum tier_name name = store->first_tier; name < TIER_MEMORY; name++) {
-            if (store->tiers[name].down || store->host->health[name].failing_since != 0)
-                tier_probe(&store->tiers[name]);
-        }
-        if (++round % KEEPER_ROUNDS_PER_SWEEP == 0 && !sqlite->down)
-            tier_run(sqlite, expire_some, NULL);
+    while (thread_wait(&store->keeper_called, KEEPER_INTERVAL), !store->closing) {
+        sqlite_tend(store->table.sqlite);
+        if (HAVE_HIREDIS && store->redis != NULL && redis_group_is_failing(store->redis))
+            redis_group_probe(store->redis);
     }
     return NULL;
 }
 
-static void open_files(struct store *store, const struct store_settings *settings)
+static uint64_t config_id(const struct store_settings *settings)
 {
-    const bool has_folder = store_paths_make_folder(settings->path);
-    const int error = errno;
+    return hash_bytes(0, settings->config, strlen(settings->config)) | 1;
+}
+
+/*
+ * The first config to use a store hashes clients with the store's own secret. Any other derives
+ * one from that, so that no two share a bucket or a cookie.
+ */
+static void choose_secret(struct store *store, uint64_t config)
+{
+    const struct registry_state *state = host_registry(store->host);
+    for (size_t i = 0; i < SECRET_SIZE; i++)
+        store->secret[i] = state->secret[i];
+    if (state->first_config == config)
+        return;
+    const uint64_t salt = htole64(config);
+    crypto_generichash(store->secret, SECRET_SIZE, (const uint8_t *)&salt, sizeof salt,
+                       store->secret, SECRET_SIZE);
+    store->table.family_salt = (uint32_t)config;
+}
+
+static void open_files(struct store *store, const struct store_settings *settings,
+                       enum store_use use, const struct store *old)
+{
     store->paths = store_paths_of(&store->arena, settings->path);
-    if (!has_folder || !shared_open(&store->paths, settings->timeout, &store->mapping)) {
-        text_printf(&store->problem, "%s: %s",
-                    has_folder ? store->paths.shared : store->paths.folder,
-                    strerror(has_folder ? errno : error));
-        shared_open_private(&store->mapping);
-    }
-    store->host = store->mapping.shared;
-    if (store->problem.size == 0)
-        store->registry = registry_open(&store->paths, store->host, store->use == STORE_RESIDENT,
-                                        &store->problem);
-    if (store->registry != NULL)
-        memcpy(store->secret, registry_secret(store->registry, SECRET_CLIENTS), SECRET_SIZE);
-    else
-        randombytes_buf(store->secret, SECRET_SIZE);
+    store->host =
+        host_open(&store->paths, settings->timeout, use == STORE_COMMAND, &store->problem);
+    for (enum tier_name name = 0; name < TIER_MEMORY; name++)
+        store->tiers[name] = (struct tier){name, store->host, settings->timeout,
+                                           use == STORE_RESIDENT, use == STORE_COMMAND};
+    if (old != NULL)
+        host_take_over(store->host, old->host);
+    if (store->problem.size > 0)
+        tier_fail(&store->tiers[TIER_SQLITE], "%s", store->problem.bytes);
+
+    const uint64_t config = config_id(settings);
+    atomic_compare_exchange_strong(&host_registry(store->host)->first_config, &(uint64_t){0},
+                                   config);
+    /* What a command changed there, no worker would hear of. */
+    if (use != STORE_COMMAND || host_identity(store->host) != 0)
+        store->registry =
+            registry_open(&store->paths, store->host, use == STORE_RESIDENT, &store->problem);
+    if (store->problem.size > 0)
+        tier_log_failure(&store->tiers[TIER_SQLITE], store->problem.bytes);
+    choose_secret(store, config);
 }
 
-static void add_sqlite(struct store *store, const struct store_settings *settings)
+/* The hosts' secret is kept, so that cookies stay good while Redis is down, or has lost it. */
+static void open_redis(struct store *store, const struct store_settings *settings, bool is_hasty)
 {
-    /* Without the registry's secret, this process's ids would be nobody else's. */
-    struct backend *backend = NULL;
-    if (store->registry != NULL)
-        backend = sqlite_backend((struct sqlite_options){
-            .paths = &store->paths,
-            .mapping = &store->mapping,
-            .max_clients = settings->max_clients,
-            .keeper = store->use == STORE_RESIDENT ? &store->keeper_called : NULL,
-        });
-    add_tier(store, TIER_SQLITE, backend, settings->timeout);
-    store->first_tier = TIER_SQLITE;
-    if (backend == NULL)
-        tier_fail(&store->tiers[TIER_SQLITE], store->problem.bytes);
-}
-
-#if HAVE_HIREDIS
-static void add_redis(struct store *store, const struct store_settings *settings)
-{
-    struct backend *backend =
-        redis_backend(&settings->redis, store->secret, &store->secret_changed);
-    struct tier *tier = &store->tiers[TIER_REDIS];
-    add_tier(store, TIER_REDIS, backend, settings->timeout);
+    const int64_t name = SECRET_REDIS + (int64_t)(config_id(settings) >> 2);
+    registry_settle_secret(store->registry, name, store->secret);
+    uint8_t kept[SECRET_SIZE];
+    memcpy(kept, store->secret, SECRET_SIZE);
     store->first_tier = TIER_REDIS;
-    if (!redis_adopt_secret(backend, tier_patience(tier), store->secret))
-        tier_fail(tier, backend->problem);
-    /* Kept, so that cookies stay good while Redis is down, and after it has lost everything. */
-    if (store->registry != NULL &&
-        memcmp(store->secret, registry_secret(store->registry, SECRET_CLIENTS), SECRET_SIZE) != 0)
-        registry_set_secret(store->registry, SECRET_CLIENTS, store->secret);
+    store->redis = redis_group_open(&store->tiers[TIER_REDIS], &settings->redis, is_hasty,
+                                    store->secret, &store->secret_changed);
+    if (memcmp(kept, store->secret, SECRET_SIZE) != 0)
+        registry_replace_secret(store->registry, name, store->secret);
 }
-#endif
 
-static struct store *new_store(enum store_use use)
+static void open_tiers(struct store *store, const struct store_settings *settings,
+                       enum store_use use)
+{
+    store->first_tier = TIER_SQLITE;
+    store->memory = memory_open(min64(settings->max_clients, FALLBACK_CLIENTS_MAX), NULL);
+    store->table.tier = &store->tiers[TIER_SQLITE];
+    store->table.max_clients = settings->max_clients;
+    store->table.sqlite = sqlite_open((struct sqlite_options){
+        .paths = &store->paths,
+        .tier = store->table.tier,
+        .may_write = store->problem.size == 0,
+        .keeper = use == STORE_RESIDENT ? &store->keeper_called : NULL,
+    });
+    if (HAVE_HIREDIS && settings->redis.url != NULL)
+        open_redis(store, settings, use == STORE_ONCE);
+    store->has_keeper = use == STORE_RESIDENT && thread_start(&store->keeper, keep, store);
+}
+
+static struct store *new_store(void)
 {
     if (sodium_init() < 0)
         abort();
     struct store *store = alloc_zeroed(1, sizeof *store);
-    store->use = use;
     sem_init(&store->keeper_called, 0, 0);
     return store;
 }
 
-static void start_tiers(struct store *store, const struct store_settings *settings)
-{
-    const int64_t fallback_clients = min64(settings->max_clients, FALLBACK_CLIENTS_MAX);
-    add_tier(store, TIER_MEMORY, memory_backend(fallback_clients, NULL), settings->timeout);
-    add_sqlite(store, settings);
-#if HAVE_HIREDIS
-    if (settings->redis.url != NULL)
-        add_redis(store, settings);
-#endif
-    if (store->use != STORE_RESIDENT)
-        return;
-    store->has_keeper = thread_start(&store->keeper, keep, store);
-    for (enum tier_name name = store->first_tier; name < TIER_MEMORY; name++)
-        store->tiers[name].has_keeper = store->has_keeper;
-}
-
 struct store *store_open(const struct store_settings *settings, enum store_use use)
 {
-    struct store *store = new_store(use);
-    open_files(store, settings);
-    start_tiers(store, settings);
+    struct store *store = new_store();
+    open_files(store, settings, use, NULL);
+    open_tiers(store, settings, use);
     return store;
+}
+
+static bool is_better(const struct store *store, const struct store *old)
+{
+    if ((store->registry == NULL) != (old->registry == NULL))
+        return old->registry == NULL;
+    return store->problem.size == 0 || host_identity(store->host) != host_identity(old->host);
 }
 
 struct store *store_reopen(const struct store *old, const struct store_settings *settings)
 {
-    struct store *store = new_store(STORE_RESIDENT);
-    open_files(store, settings);
-    if (store->registry == NULL) {
-        store->first_tier = TIERS;
+    struct store *store = new_store();
+    open_files(store, settings, STORE_RESIDENT, old);
+    if (!is_better(store, old)) {
         store_close(store);
         return NULL;
     }
-    start_tiers(store, settings);
-    if (old->registry == NULL)
+    open_tiers(store, settings, STORE_RESIDENT);
+    if (old->problem.size > 0 && store->problem.size == 0 &&
+        log_once(store->host, LOG_STORE_WORKS, TIER_SQLITE))
         log_line("the store works again");
     return store;
 }
@@ -168,12 +150,11 @@ struct store *store_reopen(const struct store *old, const struct store_settings 
 /* Its secret is all zeros, so the same log gives the same report. */
 struct store *store_open_private(int64_t max_clients, const struct moment *clock)
 {
-    struct store *store = new_store(STORE_COMMAND);
-    shared_open_private(&store->mapping);
-    store->host = store->mapping.shared;
+    struct store *store = new_store();
+    store->host = host_open_private();
     store->clock = clock;
     store->first_tier = TIER_MEMORY;
-    add_tier(store, TIER_MEMORY, memory_backend(max_clients, clock), SECOND);
+    store->memory = memory_open(max_clients, clock);
     return store;
 }
 
@@ -185,10 +166,12 @@ void store_close(struct store *store)
     sem_post(&store->keeper_called);
     if (store->has_keeper)
         pthread_join(store->keeper, NULL);
-    for (enum tier_name name = store->first_tier; name < TIERS; name++)
-        tier_close(&store->tiers[name]);
+    if (HAVE_HIREDIS && store->redis != NULL)
+        redis_group_close(store->redis);
+    sqlite_close(store->table.sqlite);
+    memory_close(store->memory);
     registry_close(store->registry);
-    shared_close(&store->mapping);
+    host_close(store->host);
     text_free(&store->problem);
     arena_free(&store->arena);
     free(store);
@@ -196,48 +179,75 @@ void store_close(struct store *store)
 
 bool store_is_stale(const struct store *store)
 {
-    return !store->has_keeper || store->secret_changed || registry_is_stale(store->registry) ||
-           shared_is_stale(&store->paths, &store->mapping);
+    return !store->has_keeper || store->secret_changed || store->problem.size > 0 ||
+           registry_is_stale(store->registry) || host_is_stale(store->host);
 }
 
-bool store_run(struct store *store, job_function *run, void *context)
+static enum store_result run_on_sqlite(struct store *store, job_function *job, void *context)
 {
-    return tier_run(&store->tiers[store->first_tier], run, context);
+    uint64_t end = 0;
+    if (!sqlite_works(store->table.sqlite) ||
+        !on_table_run(&store->table, true, job, context, &end))
+        return STORE_FAILED;
+    return sqlite_commit(store->table.sqlite, end) ? STORE_COMMITTED : STORE_UNCOMMITTED;
 }
 
-enum store_result store_run_on(struct store *store, enum tier_name tier, job_function *run,
+static bool run_uncommitted(struct store *store, job_function *job, void *context)
+{
+    return store->table.sqlite != NULL &&
+           on_table_run(&store->table, false, job, context, &(uint64_t){0});
+}
+
+enum store_result store_run_on(struct store *store, enum tier_name tier, job_function *job,
                                void *context)
 {
-    return tier_run(&store->tiers[tier], run, context) ? STORE_COMMITTED : STORE_FAILED;
+    enum store_result result = STORE_COMMITTED;
+    if (tier == TIER_SQLITE)
+        result = run_on_sqlite(store, job, context);
+    else if (HAVE_HIREDIS && tier == TIER_REDIS)
+        result = redis_group_run(store->redis, job, context) ? STORE_COMMITTED : STORE_FAILED;
+    else if (!run_uncommitted(store, job, context))
+        memory_run(store->memory, job, context);
+    if (result != STORE_COMMITTED)
+        host_health(store->host, tier)->errors++;
+    return result;
 }
 
-bool store_amend(struct store *store, enum tier_name tier, job_function *run, void *context)
+/* SQLite's records are the table's, so they can still be amended after it has failed. */
+bool store_amend(struct store *store, enum tier_name tier, job_function *job, void *context)
 {
-    return tier_run(&store->tiers[tier], run, context);
+    return store_run_on(store, tier, job, context) != STORE_FAILED ||
+           (tier == TIER_SQLITE && run_uncommitted(store, job, context));
+}
+
+bool store_run(struct store *store, job_function *job, void *context)
+{
+    return store_amend(store, store->first_tier, job, context);
 }
 
 void store_probe(struct store *store)
 {
-    for (enum tier_name tier = store->first_tier; tier < TIER_MEMORY; tier++) {
-        if (!store->tiers[tier].down)
-            tier_probe(&store->tiers[tier]);
-    }
+    if (HAVE_HIREDIS && store->redis != NULL)
+        redis_group_probe(store->redis);
+    sqlite_probe(store->table.sqlite);
 }
 
 int64_t store_errors(const struct store *store, enum tier_name tier)
 {
-    return (int64_t)store->host->health[tier].errors;
+    return (int64_t)host_health(store->host, tier)->errors;
 }
 
 int64_t store_buckets(const struct store *store, uint32_t family)
 {
-    return bucket_counts_count(&store->host->census, family);
+    return store->table.sqlite != NULL ? on_table_buckets(&store->table, family) : 0;
 }
 
 const char *store_problem(const struct store *store, enum tier_name tier, struct arena *arena)
 {
-    const struct health *health = &store->host->health[tier];
-    if (tier < store->first_tier || (health->failing_since == 0 && !store->tiers[tier].down))
+    const struct health *health = host_health(store->host, tier);
+    if (tier == TIER_SQLITE && store->problem.size > 0)
+        return store->problem.bytes;
+    if (tier < store->first_tier || health->failing_since == 0)
         return NULL;
     char problem[SHARED_STRING_SIZE];
     return shared_string_get(&health->problem, problem) ? arena_string(arena, problem)
@@ -246,12 +256,9 @@ const char *store_problem(const struct store *store, enum tier_name tier, struct
 
 uint64_t store_hash(const struct store *store, const char *text)
 {
-    uint8_t bytes[crypto_shorthash_BYTES];
-    crypto_shorthash(bytes, (const uint8_t *)text, strlen(text), store->secret);
     uint64_t hash = 0;
-    for (size_t i = 0; i < sizeof bytes; i++)
-        hash = hash << 8 | bytes[i];
-    return hash;
+    crypto_shorthash((uint8_t *)&hash, (const uint8_t *)text, strlen(text), store->secret);
+    return be64toh(hash);
 }
 
 int64_t store_tick(const struct store *store)

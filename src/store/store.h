@@ -1,8 +1,10 @@
-/* One process's way to all that is stored: counters, the registry and the shared page. */
+/* One process's way to all that is stored: counters, the registry and the host's shared memory. */
 #pragma once
 
+#include <pthread.h>
+
 #include "registry/registry.h"
-#include "store/tier.h"
+#include "store/on_table.h"
 
 enum store_use {
     STORE_ONCE,     /* one plain CGI request: no threads, and nothing loaded ahead */
@@ -17,18 +19,20 @@ enum store_result {
 };
 
 struct store {
-    enum store_use use;
     struct arena arena;
     struct store_paths paths;
-    struct mapping mapping;
     struct host *host;
-    struct registry *registry; /* NULL if `problem` */
-    struct text problem;       /* why the files could not be opened */
+    struct registry *registry; /* NULL if it could not be opened */
+    struct text problem;       /* why this process cannot write to the files */
     uint8_t secret[SECRET_SIZE];
-    /* Each one stands in when those before it fail, from `first_tier` on. */
-    struct tier tiers[TIERS];
-    enum tier_name first_tier;
     const struct moment *clock; /* a replay's */
+
+    /* Each tier stands in when those before it fail. */
+    enum tier_name first_tier;
+    struct tier tiers[TIER_MEMORY];
+    struct redis_group *redis;
+    struct table_settings table;
+    struct memory *memory;
     atomic_bool secret_changed;
 
     bool has_keeper;
@@ -37,23 +41,23 @@ struct store {
     atomic_bool closing;
 };
 
-/* Never fails. A store that cannot be opened has a `problem`, and only its memory works. */
+/* Never fails. A store that cannot be opened has a `problem`, and only TIER_MEMORY works. */
 struct store *store_open(const struct store_settings *settings, enum store_use use);
 /* A store in memory alone, that goes by `*clock`. */
 struct store *store_open_private(int64_t max_clients, const struct moment *clock);
 void store_close(struct store *store);
 /* Whether opening it again might give other files, or better luck. */
 bool store_is_stale(const struct store *store);
-/* A worker's next store, or NULL if its files cannot be opened now. `old` is left as it is. */
+/* A worker's next store, which carries on from `old`. NULL if it would be no better. */
 struct store *store_reopen(const struct store *old, const struct store_settings *settings);
 
-/* Runs a job on the first tier alone. False if that failed: see store_problem. */
-bool store_run(struct store *store, job_function *run, void *context);
-/* Runs it on one tier. */
-enum store_result store_run_on(struct store *store, enum tier_name tier, job_function *run,
+/* Runs a job on one tier. TIER_MEMORY is the host's table, with no wait for a commit. */
+enum store_result store_run_on(struct store *store, enum tier_name tier, job_function *job,
                                void *context);
 /* Runs a job that amends what an earlier one did on `tier`. False if it had no effect. */
-bool store_amend(struct store *store, enum tier_name tier, job_function *run, void *context);
+bool store_amend(struct store *store, enum tier_name tier, job_function *job, void *context);
+/* The same, on the first tier. If it is false, see store_problem. */
+bool store_run(struct store *store, job_function *job, void *context);
 /* Tries a write on each tier, so that store_problem is up to date. */
 void store_probe(struct store *store);
 int64_t store_errors(const struct store *store, enum tier_name tier);
@@ -63,5 +67,5 @@ int64_t store_buckets(const struct store *store, uint32_t family);
 const char *store_problem(const struct store *store, enum tier_name tier, struct arena *arena);
 /* A keyed hash. Clients cannot predict it, so they cannot aim at each other's buckets. */
 uint64_t store_hash(const struct store *store, const char *text);
-/* The time for notes. */
+/* The time for recent counts. */
 int64_t store_tick(const struct store *store);

@@ -1,39 +1,21 @@
-/* One backend, as many threads use it: their jobs are committed in groups, and failures noted. */
+/* One place to count in, as a process sees it: how long to wait for it, and whether it works. */
 #pragma once
 
-#include "store/backend.h"
-#include "store/txn.h"
+#include "host/host.h"
 
 struct tier {
     enum tier_name name;
-    struct backend *backend; /* NULL if it could not even be set up */
-    struct host *shared;
-    struct cache *cache; /* NULL unless stamps cover all of its writers */
+    struct host *host;
     int64_t timeout;
-    atomic_bool has_keeper;
-    bool is_hasty; /* plain CGI: it waits little for a store that others have found failing */
-    bool is_quiet; /* its failures are not logged */
-
-    atomic_bool down;
-    _Atomic int64_t failed_at;
-    _Atomic uint32_t doubts; /* failures, after which no copy is trusted */
-
-    atomic_bool is_hot;    /* groups follow each other with no pause */
-    int64_t last_group_us; /* when it ended; the leader's */
-    atomic_int waking;     /* threads whose job is done, and that have not run since */
-
-    pthread_mutex_t lock; /* for the rest */
-    bool has_leader;
-    uint64_t groups;
-    struct job *first;
-    struct job **last;
+    bool has_keeper; /* a thread that tries it while it fails, so that no request has to */
+    bool is_quiet;   /* its failures are not logged */
 };
 
-void tier_init(struct tier *tier);
-void tier_close(struct tier *tier);
-/* False if the store failed, or is known to be failing: the job then had no effect. */
-bool tier_run(struct tier *tier, job_function *run, void *context);
-/* Tries a write, failing or not, and so notices when it works again. */
-bool tier_probe(struct tier *tier);
-int64_t tier_patience(const struct tier *tier);
-void tier_fail(struct tier *tier, const char *problem);
+/* For any process of the host. */
+bool tier_is_failing(const struct tier *tier);
+void tier_fail(const struct tier *tier, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
+/* Only a write shows that it works: a full disk can still be read. */
+void tier_succeed(const struct tier *tier);
+/* Says once a minute that it fails. */
+void tier_log_failure(const struct tier *tier, const char *problem);

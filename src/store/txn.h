@@ -1,27 +1,56 @@
 /* A transaction, as the code that decides sees it: the same on every store. */
 #pragma once
 
-#include "store/row.h"
+#include "host/row.h"
 
-struct tier;
+enum { BANS_LISTED_MAX = 1000 };
 
 struct txn {
-    struct moment at; /* read once the store was locked */
-    struct tier *tier;
-    enum { TXN_LIVE, TXN_REMEMBERING, TXN_FROM_MEMORY } mode;
-    bool wrote;
-    /* From memory, it needed the store after all. What it goes on to find is of no account. */
-    bool is_void;
+    const struct txn_steps *steps;
+    struct moment at;
 };
 
-/* A job can be run several times and on any thread, so it starts afresh and changes nothing else.
+/* What the host's table, Redis and memory each provide. */
+struct txn_steps {
+    /* Sets `stored`, and if it is, `record`. */
+    void (*get)(struct txn *txn, struct row *row);
+    void (*put)(struct txn *txn, const struct row *row);
+    bool (*is_full)(struct txn *txn, uint32_t family);
+    void (*each_ban)(struct txn *txn, row_visitor *visit, void *context);
+};
+
+/*
+ * A job can be run several times and on any thread, so it starts afresh and changes nothing else.
+ * On a run that is thrown away, the records that it sees need not agree with each other.
  */
 typedef void job_function(struct txn *txn, void *context);
 
 /* Reads `row->id`. False, and an empty record, if there is none or it has expired. */
-bool txn_get(struct txn *txn, struct row *row);
-/* A row with a family must have been read in this transaction. To delete, put one that expired. */
-void txn_put(struct txn *txn, struct row *row);
-bool txn_is_full(struct txn *txn, uint32_t family);
+static inline bool txn_get(struct txn *txn, struct row *row)
+{
+    txn->steps->get(txn, row);
+    if (row->stored && row->record.expires > txn->at.now)
+        return true;
+    row->record.expires = 0;
+    row->record.size = 0;
+    return false;
+}
+
+/* To delete, put one that has expired. */
+static inline void txn_put(struct txn *txn, struct row *row)
+{
+    txn->steps->put(txn, row);
+    row->stored = true;
+}
+
+/* Whether the family has `max_clients` rows. */
+static inline bool txn_is_full(struct txn *txn, uint32_t family)
+{
+    return txn->steps->is_full(txn, family);
+}
+
 /* Visits bans that are in force; the rows have no id. */
-void txn_each_ban(struct txn *txn, row_visitor *visit, void *context);
+static inline void txn_each_ban(struct txn *txn, row_visitor *visit, void *context)
+{
+    txn->steps->each_ban(txn, visit, context);
+}

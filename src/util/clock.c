@@ -2,8 +2,21 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+/* What cannot be read is left as zeros. */
+static void read_small_file(const char *path, char *text, size_t size)
+{
+    memset(text, 0, size);
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    if (read(fd, text, size - 1) < 0)
+        text[0] = '\0';
+    close(fd);
+}
 
 static int64_t read_us(clockid_t clock)
 {
@@ -12,9 +25,23 @@ static int64_t read_us(clockid_t clock)
     return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
+static int64_t namespace_offset_us;
+
+/* A container's boot clock can be shifted, and processes that share a store must agree on it. */
+__attribute__((constructor)) static void read_namespace_offset(void)
+{
+    char offsets[128];
+    read_small_file("/proc/self/timens_offsets", offsets, sizeof offsets);
+    char *rest = strstr(offsets, "boottime");
+    if (rest == NULL)
+        return;
+    namespace_offset_us = strtoll(rest + strlen("boottime"), &rest, 10) * 1000000;
+    namespace_offset_us += strtoll(rest, NULL, 10) / 1000;
+}
+
 int64_t clock_boot_us(void)
 {
-    return read_us(CLOCK_BOOTTIME);
+    return read_us(CLOCK_BOOTTIME) - namespace_offset_us;
 }
 
 int64_t clock_boot(void)
@@ -42,11 +69,5 @@ void clock_sleep(int64_t duration)
 
 void clock_boot_id(char id[BOOT_ID_SIZE])
 {
-    memset(id, 0, BOOT_ID_SIZE);
-    const int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return;
-    if (read(fd, id, BOOT_ID_SIZE - 1) < 0)
-        id[0] = '\0';
-    close(fd);
+    read_small_file("/proc/sys/kernel/random/boot_id", id, BOOT_ID_SIZE);
 }

@@ -10,7 +10,7 @@
 #define DAY    (24 * HOUR)
 #define WEEK   (7 * DAY)
 
-/* Since boot, suspension included. Nobody can set it. */
+/* Since boot, suspension included. Nobody can set it, and every container reads the same. */
 int64_t clock_boot(void);
 int64_t clock_boot_us(void);
 /* Since the Unix epoch. It may be set to anything at any time. */

@@ -7,7 +7,7 @@
 #include "util/number.h"
 #include "worker/last_good.h"
 
-enum { REOPEN_INTERVAL = 1000, ERRORS_LOGGED_MAX = 5 };
+enum { ERRORS_LOGGED_MAX = 5 };
 
 /* A config or a store, and how many editions use it. */
 struct holding {
@@ -32,7 +32,6 @@ struct reloader {
     uint64_t stamp_read;
     uint64_t stamp_seen;
     int64_t still_since;
-    int64_t next_reopen;
 };
 
 static struct holding *hold(struct config *config, struct store *store)
@@ -171,9 +170,8 @@ static void watch_config(struct reloader *reloader)
 static void watch_store(struct reloader *reloader)
 {
     const struct edition *edition = reloader->current;
-    if (clock_boot() < reloader->next_reopen || !store_is_stale(edition->limiter.store))
+    if (!store_is_stale(edition->limiter.store))
         return;
-    reloader->next_reopen = clock_boot() + REOPEN_INTERVAL;
     struct holding *config = edition->config;
     struct store *store = store_reopen(edition->limiter.store, &config->config->store);
     if (store == NULL)

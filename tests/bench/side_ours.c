@@ -155,7 +155,7 @@ static void backdate(struct txn *txn, void *context)
     const struct backdating *job = context;
     const struct moment present = txn->at;
     const int64_t until = min64(job->from + ENTRIES_PER_COMMIT, job->of.now);
-    for (txn->at.now = job->from; txn->at.now < until && !txn->is_void; txn->at.now++) {
+    for (txn->at.now = job->from; txn->at.now < until; txn->at.now++) {
         struct bucket bucket;
         bucket_open(&bucket, txn, job->of.bucket, &job->of.rate);
         meter_charge(&bucket.meter, 1);

@@ -198,10 +198,10 @@ def test_on_error_applies_and_service_returns(site, fault):
         for worker in workers:
             until(lambda: worker.ask("/deny", address(next(FRESH))).status == 503, patience=5)
             start = time.monotonic()
-            assert worker.statuses(4, "/a") == [200] * 3 + [429]
             assert worker.statuses(2, "/allow") == [200, 200]
             assert time.monotonic() - start < 6, "each of them waited for the store"
         assert not is_healthy(workers[0])
+        until(lambda: count_as_one(workers), patience=5)
     assert set(seen) <= {200, 403}
     until(lambda: is_healthy(workers[0]) and count_as_one(workers))
     assert site.log.count("the store is failing") == 1
@@ -239,7 +239,7 @@ def overwrite(path):
 
 
 @pytest.mark.parametrize("harm", [delete, truncate, overwrite])
-@pytest.mark.parametrize("name", ["state.db", "state.db-wal", "state.db-shm", "state-live1"])
+@pytest.mark.parametrize("name", ["state.db", "state.db-wal", "state.db-shm", "state-live2"])
 def test_workers_end_up_on_one_store_and_keys_and_bans_outlive_it(site, harm, name):
     site.configure(LIMITS).env["ASAN_OPTIONS"] = site.env[
         "TSAN_OPTIONS"
@@ -256,7 +256,7 @@ def test_workers_end_up_on_one_store_and_keys_and_bans_outlive_it(site, harm, na
             for number, worker in enumerate(workers):
                 if worker.process.poll() is not None:
                     assert (
-                        name in ("state.db-shm", "state-live1") and harm != delete
+                        name in ("state.db-shm", "state-live2") and harm != delete
                     ), "only a mapping may kill"
                     workers[number] = site.serve(worker.socket)
             with contextlib.suppress(OSError):
@@ -298,7 +298,7 @@ def test_damaged_keys_are_never_replaced(site):
 
 @pytest.mark.parametrize("name", ["state.db", "state-keys.db"])
 @pytest.mark.parametrize(
-    "change, reason", [("user_version = 2", "newer"), ("application_id = 7", "another program")]
+    "change, reason", [("user_version = 9", "newer"), ("application_id = 7", "another program")]
 )
 def test_a_database_that_is_not_ours_to_change_is_left_untouched(site, name, change, reason):
     site.configure(LIMITS).run("status")
@@ -326,7 +326,7 @@ def test_side_files_as_a_power_cut_leaves_them(site):
     boot_id = pathlib.Path("/proc/sys/kernel/random/boot_id").read_bytes().strip()
     for path, content in copies.items():
         path.write_bytes(
-            content.replace(boot_id, b"0" * 36) if path.name == "state-live1" else content
+            content.replace(boot_id, b"0" * 36) if path.name == "state-live2" else content
         )
     assert site.serve().statuses(2, "/a") == [200, 429]
     assert site.totals("a")["clients"] == 1

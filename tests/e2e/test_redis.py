@@ -209,9 +209,9 @@ def test_a_socket_a_password_and_a_database(site):
     site.configure(LIMIT, store=redis.setting.replace("//", "//ann:p%40ss@") + "/3").run(
         "take", "a", "job"
     )
-    assert len(redis.ask("-n", "3", "KEYS", "*")) == 2
+    assert len(redis.ask("-n", "3", "KEYS", "*")) == 3
     site.configure(LIMIT, store="redis = scratch/redis.sock").run("take", "a", "job")
-    assert len(redis.ask("KEYS", "*")) == 2
+    assert len(redis.ask("KEYS", "*")) == 3
     site.configure(LIMIT, store=redis.setting.replace("//", "//ann:hush@"))
     said = site.run("status", "--check", status=2).stdout + site.run("check").stdout
     assert "WRONGPASS" in said and "hush" not in said

@@ -112,44 +112,11 @@ TEST(a_reboot_into_the_past_locks_nobody_out)
 
 TEST(a_repeated_refusal_takes_no_lock)
 {
+    struct host *host = limiter.store->host;
     visit_many(&limiter, ANN, 4);
-    const uint32_t turns = limiter.store->host->writer.turns;
+    const uint32_t turns = host_database(host)->writer.turns + host_table(host)->lock.turns;
     assert_int_equal(visit_many(&limiter, ANN, 100), 0);
-    assert_int_equal(limiter.store->host->writer.turns, turns);
-}
-
-/* Returns once the child has the lock, and with `in_line` the head of the line as well. */
-static pid_t start_holder(struct fair_lock *lock, bool in_line)
-{
-    const pid_t child = fork();
-    if (child == 0) {
-        fair_lock(lock, SECOND);
-        lock->claimed = in_line && robust_lock(&lock->line, SECOND);
-        raise(SIGSTOP);
-        _exit(0);
-    }
-    assert_true(child > 0);
-    assert_int_equal(waitpid(child, NULL, WUNTRACED), child);
-    return child;
-}
-
-TEST(the_fair_lock_survives_its_holder)
-{
-    struct fair_lock *lock =
-        mmap(NULL, sizeof *lock, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    assert_true(lock != MAP_FAILED);
-    fair_init(lock);
-    for (int in_line = 0; in_line < 2; in_line++) {
-        const pid_t holder = start_holder(lock, in_line);
-        const bool taken_from_the_living = fair_lock(lock, 10);
-        kill(holder, SIGKILL);
-        assert_false(taken_from_the_living);
-        assert_true(fair_lock(lock, MINUTE));
-        assert_false(lock->claimed);
-        fair_unlock(lock);
-        waitpid(holder, NULL, 0);
-    }
-    munmap(lock, sizeof *lock);
+    assert_int_equal(host_database(host)->writer.turns + host_table(host)->lock.turns, turns);
 }
 
 int main(void)
@@ -160,7 +127,6 @@ int main(void)
         FIXTURE_TEST(the_wall_clock_bridges_a_reboot),
         FIXTURE_TEST(a_reboot_into_the_past_locks_nobody_out),
         FIXTURE_TEST(a_repeated_refusal_takes_no_lock),
-        FIXTURE_TEST(the_fair_lock_survives_its_holder),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

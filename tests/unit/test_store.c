@@ -31,7 +31,8 @@ static struct store *open_memory(const char *unused)
 
 static struct store *open_sqlite(const char *where)
 {
-    const struct store_settings settings = {.path = arena_printf(&scratch, "%s/state.db", where),
+    const struct store_settings settings = {.config = "",
+                                            .path = arena_printf(&scratch, "%s/state.db", where),
                                             .timeout = MINUTE,
                                             .max_clients = MAX_CLIENTS};
     return store_open(&settings, STORE_RESIDENT);
@@ -43,6 +44,7 @@ static int tests_begun;
 static struct store *open_redis(const char *where)
 {
     const struct store_settings settings = {
+        .config = "",
         .path = arena_printf(&scratch, "%s/state.db", where),
         .timeout = MINUTE,
         .max_clients = MAX_CLIENTS,

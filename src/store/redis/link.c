@@ -2,7 +2,10 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdio.h>
 #include <string.h>
+
+#include "util/clock.h"
 
 static struct timeval timeval_of(int64_t duration)
 {
@@ -15,10 +18,9 @@ static const char *keep(struct redis_link *link, const char *text)
 }
 
 /* The store can outlive the config that it was opened with. */
-void redis_link_init(struct redis_link *link, struct backend *backend,
-                     const struct redis_settings *settings)
+void redis_link_init(struct redis_link *link, const struct redis_settings *settings)
 {
-    *link = (struct redis_link){.backend = backend};
+    *link = (struct redis_link){0};
     link->settings = (struct redis_settings){
         .socket = keep(link, settings->socket),
         .host = keep(link, settings->host),
@@ -41,13 +43,20 @@ void redis_link_free(struct redis_link *link)
     arena_free(&link->arena);
 }
 
-static void give_up(struct redis_link *link, const char *problem)
+bool redis_link_fail(struct redis_link *link, const char *problem)
 {
     const struct redis_settings *settings = &link->settings;
     if (settings->socket != NULL)
-        backend_fail(link->backend, "%s: %s", settings->socket, problem);
+        snprintf(link->problem, sizeof link->problem, "%s: %s", settings->socket, problem);
     else
-        backend_fail(link->backend, "%s:%d: %s", settings->host, settings->port, problem);
+        snprintf(link->problem, sizeof link->problem, "%s:%d: %s", settings->host, settings->port,
+                 problem);
+    return false;
+}
+
+static void give_up(struct redis_link *link, const char *problem)
+{
+    redis_link_fail(link, problem);
     redis_link_close(link);
 }
 

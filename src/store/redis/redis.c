@@ -9,6 +9,7 @@
  *
  *     fcgilimit:ID       8 bytes of expiry, then the record; the key expires with it
  *     fcgilimit:turn     who has the turn, for a moment
+ *     fcgilimit:done:WHO the number of that process's last commit, in case the reply is lost
  *     fcgilimit:bans     the keys of automatic bans, by expiry, so that they can be listed
  *     fcgilimit:secret   what the hosts hash clients and sign cookies with
  *
@@ -21,7 +22,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "store/cache.h"
 #include "store/redis/link.h"
 #include "util/number.h"
 
@@ -37,11 +37,15 @@ enum {
     CHAINS = 1024,
 };
 
-/* KEYS: the turn, then records. ARGV: who, whether to take the turn, then three for each record. */
+/*
+ * KEYS: the turn, the records, then the last commit. ARGV: who, whether to take the turn, three for
+ * each record, then this commit's number.
+ */
 static const char swap_script[] =
     "local time, found = redis.call('TIME'), {}\n"
     "local stale, writes = false, false\n"
-    "for i = 2, #KEYS do\n"
+    "if redis.call('GET', KEYS[#KEYS]) == ARGV[#ARGV] then return time end\n"
+    "for i = 2, #KEYS - 1 do\n"
     "  local expected = ARGV[3 * i - 3]\n"
     "  found[i - 1] = redis.call('GET', KEYS[i]) or ''\n"
     "  stale = stale or (expected ~= '*' and expected ~= found[i - 1])\n"
@@ -53,7 +57,8 @@ static const char swap_script[] =
     "  if ARGV[2] == '1' and not turn then redis.call('SET', KEYS[1], ARGV[1], 'PX', 100) end\n"
     "  return {time[1], time[2], found}\n"
     "end\n"
-    "for i = 2, #KEYS do\n"
+    "if writes then redis.call('SET', KEYS[#KEYS], ARGV[#ARGV], 'EX', 120) end\n"
+    "for i = 2, #KEYS - 1 do\n"
     "  local life = ARGV[3 * i - 1]\n"
     "  if life == '0' then redis.call('DEL', KEYS[i])\n"
     "  elseif life ~= '' then redis.call('SET', KEYS[i], ARGV[3 * i - 2], 'PX', life) end\n"
@@ -74,9 +79,9 @@ static const char list_ban_script[] =
 enum { REPLY_SECONDS, REPLY_MICROSECONDS, REPLY_FOUND, REPLY_STAND_BACK };
 
 /* A record that the transaction has touched. */
-struct entry {
-    struct entry *next;
-    struct entry *next_in_chain;
+struct touched {
+    struct touched *next;
+    struct touched *next_in_chain;
     struct row seen;
     struct row written;
     bool is_read;
@@ -84,21 +89,22 @@ struct entry {
 };
 
 struct redis {
-    struct backend backend;
+    struct txn txn;
     struct redis_link link;
-    struct cache *cache;
+    struct record_table *seen; /* the records as this process last saw them */
+    int64_t clock_offset;      /* Redis's time less the boot clock */
     char sha[SHA_SIZE + 1];
-    char name[17];
+    char name[sizeof PREFIX "done:" + 16]; /* of this process, and of its key */
     uint8_t secret[SECRET_SIZE];
     atomic_bool *secret_changed;
     int64_t secret_checked;
 
-    int64_t now;
+    int64_t commits;
     int losses;
     bool link_is_new;
     struct arena arena;
-    struct entry *entries;
-    struct entry *chains[CHAINS];
+    struct touched *entries;
+    struct touched *chains[CHAINS];
     struct text command;
 };
 
@@ -136,12 +142,11 @@ static bool take_time(struct redis *redis, const redisReply *reply, int64_t aske
     if (reply->type != REDIS_REPLY_ARRAY || reply->elements < 2 ||
         !reply->element[REPLY_SECONDS]->str || !reply->element[REPLY_MICROSECONDS]->str) {
         redis_link_close(&redis->link);
-        return backend_fail(&redis->backend, "its reply is not that of Redis");
+        return redis_link_fail(&redis->link, "its reply is not that of Redis");
     }
     const int64_t time = strtoll(reply->element[REPLY_SECONDS]->str, NULL, 10) * SECOND +
                          strtoll(reply->element[REPLY_MICROSECONDS]->str, NULL, 10) / 1000;
-    redis->backend.clock_offset =
-        min64(max64(redis->backend.clock_offset, time - clock_boot()), time - asked);
+    redis->clock_offset = min64(max64(redis->clock_offset, time - clock_boot()), time - asked);
     return true;
 }
 
@@ -153,7 +158,7 @@ static bool agree_on_secret(struct redis *redis, uint8_t agreed[SECRET_SIZE])
                                        redis->secret, (size_t)SECRET_SIZE);
     bool has_one = take_time(redis, reply, redis->secret_checked);
     if (has_one && (reply->elements != 3 || reply->element[2]->len != SECRET_SIZE))
-        has_one = backend_fail(&redis->backend, PREFIX "secret is not ours; delete it");
+        has_one = redis_link_fail(&redis->link, PREFIX "secret is not ours; delete it");
     if (has_one)
         memcpy(agreed, reply->element[2]->str, SECRET_SIZE);
     freeReplyObject(reply);
@@ -184,27 +189,24 @@ static bool make_ready(struct redis *redis, int64_t patience, uint8_t agreed[SEC
     return false;
 }
 
-bool redis_adopt_secret(struct backend *backend, int64_t patience, uint8_t secret[SECRET_SIZE])
+bool redis_adopt_secret(struct redis *redis, int64_t patience, uint8_t secret[SECRET_SIZE])
 {
-    struct redis *redis = (struct redis *)backend;
     const bool agreed = make_ready(redis, patience, secret);
     memcpy(redis->secret, secret, SECRET_SIZE);
     return agreed;
 }
 
-static bool redis_begin(struct backend *backend, int64_t patience, struct moment *at)
+struct txn *redis_begin(struct redis *redis, int64_t patience)
 {
-    struct redis *redis = (struct redis *)backend;
     uint8_t agreed[SECRET_SIZE];
     if (!make_ready(redis, patience, agreed))
-        return false;
+        return NULL;
     if (memcmp(agreed, redis->secret, SECRET_SIZE) != 0)
         *redis->secret_changed = true;
-    redis->now = backend_moment(backend).now;
-    *at = (struct moment){redis->now, redis->now};
-    for (struct entry *entry = redis->entries; entry != NULL; entry = entry->next)
+    redis->txn.at.now = redis->txn.at.wall = clock_boot() + redis->clock_offset;
+    for (struct touched *entry = redis->entries; entry != NULL; entry = entry->next)
         entry->is_read = entry->is_written = false;
-    return true;
+    return &redis->txn;
 }
 
 static void fetch(struct redis *redis, const char *key, struct row *row)
@@ -216,20 +218,20 @@ static void fetch(struct redis *redis, const char *key, struct row *row)
     freeReplyObject(value);
 }
 
-static struct entry *entry_for(struct redis *redis, uint64_t id, bool to_read)
+static struct touched *entry_for(struct redis *redis, uint64_t id, bool to_read)
 {
-    struct entry **chain = &redis->chains[id % CHAINS];
-    for (struct entry *entry = *chain; entry != NULL; entry = entry->next_in_chain) {
+    struct touched **chain = &redis->chains[id % CHAINS];
+    for (struct touched *entry = *chain; entry != NULL; entry = entry->next_in_chain) {
         if (entry->seen.id == id)
             return entry;
     }
-    struct entry *entry = arena_alloc(&redis->arena, sizeof *entry);
+    struct touched *entry = arena_alloc(&redis->arena, sizeof *entry);
     entry->next = redis->entries;
     entry->next_in_chain = *chain;
     entry->seen.id = id;
     redis->entries = *chain = entry;
-    if (cache_find(redis->cache, &entry->seen, 0)) {
-        entry->seen.stored = entry->seen.stored && entry->seen.record.expires > redis->now;
+    if (table_get(redis->seen, &entry->seen)) {
+        entry->seen.stored = entry->seen.stored && entry->seen.record.expires > redis->txn.at.now;
     } else if (to_read && row_kind(id) == ROW_PAGE) { /* guessing would mislead the log's search */
         char key[KEY_SIZE + 1];
         key_of(id, key);
@@ -238,35 +240,35 @@ static struct entry *entry_for(struct redis *redis, uint64_t id, bool to_read)
     return entry;
 }
 
-static void redis_get(struct backend *backend, struct row *row)
+static void redis_get(struct txn *txn, struct row *row)
 {
-    struct entry *entry = entry_for((struct redis *)backend, row->id, true);
+    struct touched *entry = entry_for((struct redis *)txn, row->id, true);
     const struct row *current = entry->is_written ? &entry->written : &entry->seen;
     entry->is_read = entry->is_read || !entry->is_written;
     row->stored = current->stored;
     row->record = current->record;
 }
 
-static void redis_put(struct backend *backend, const struct row *row)
+static void redis_put(struct txn *txn, const struct row *row)
 {
-    struct redis *redis = (struct redis *)backend;
-    struct entry *entry = entry_for(redis, row->id, false);
+    struct redis *redis = (struct redis *)txn;
+    struct touched *entry = entry_for(redis, row->id, false);
     entry->is_written = true;
     entry->written = *row;
-    entry->written.stored = row->record.expires > redis->now;
+    entry->written.stored = row->record.expires > redis->txn.at.now;
 }
 
 /* Keys expire by themselves, and Redis has a memory limit of its own. */
-static bool redis_is_full(struct backend *backend, uint32_t family)
+static bool redis_is_full(struct txn *txn, uint32_t family)
 {
-    (void)backend;
+    (void)txn;
     (void)family;
     return false;
 }
 
-static void redis_each_ban(struct backend *backend, row_visitor *visit, void *context)
+static void redis_each_ban(struct txn *txn, row_visitor *visit, void *context)
 {
-    struct redis *redis = (struct redis *)backend;
+    struct redis *redis = (struct redis *)txn;
     redisReply *keys =
         redis_link_ask(&redis->link, "ZREVRANGE " PREFIX "bans 0 %d", BANS_LISTED_MAX - 1);
     struct text *command = &redis->command;
@@ -279,7 +281,7 @@ static void redis_each_ban(struct backend *backend, row_visitor *visit, void *co
     for (size_t i = 0; values != NULL && i < values->elements; i++) {
         struct row row = {0};
         decode(values->element[i], &row);
-        if (row.stored && row.record.expires > redis->now)
+        if (row.stored && row.record.expires > redis->txn.at.now)
             visit(&row, context);
     }
     freeReplyObject(values);
@@ -297,117 +299,137 @@ static void add_number(struct text *command, int64_t number)
 static void write_swap(struct redis *redis, struct text *command)
 {
     int64_t count = 0;
-    for (const struct entry *entry = redis->entries; entry != NULL; entry = entry->next)
+    for (const struct touched *entry = redis->entries; entry != NULL; entry = entry->next)
         count++;
     text_clear(command);
-    text_printf(command, "*%d\r\n$7\r\nEVALSHA\r\n", (int)(6 + 4 * count));
+    text_printf(command, "*%d\r\n$7\r\nEVALSHA\r\n", (int)(8 + 4 * count));
     redis_argument(command, redis->sha, SHA_SIZE);
-    add_number(command, count + 1);
+    add_number(command, count + 2);
     redis_argument(command, PREFIX "turn", strlen(PREFIX "turn"));
-    for (const struct entry *entry = redis->entries; entry != NULL; entry = entry->next) {
+    for (const struct touched *entry = redis->entries; entry != NULL; entry = entry->next) {
         char key[KEY_SIZE + 1];
         key_of(entry->seen.id, key);
         redis_argument(command, key, KEY_SIZE);
     }
     redis_argument(command, redis->name, strlen(redis->name));
+    redis_argument(command, redis->name, strlen(redis->name));
     add_number(command, redis->losses >= LOSSES_BEFORE_TURN);
-    for (const struct entry *entry = redis->entries; entry != NULL; entry = entry->next) {
+    for (const struct touched *entry = redis->entries; entry != NULL; entry = entry->next) {
         if (entry->is_read)
             add_value(command, &entry->seen);
         else
             redis_argument(command, "*", 1);
         if (entry->is_written) {
             add_value(command, &entry->written);
-            add_number(command, max64(entry->written.record.expires - redis->now, 0));
+            add_number(command, max64(entry->written.record.expires - redis->txn.at.now, 0));
         } else {
             text_put(command, "$0\r\n\r\n$0\r\n\r\n");
         }
     }
+    add_number(command, ++redis->commits);
 }
 
 static void forget_entries(struct redis *redis)
 {
-    for (const struct entry *entry = redis->entries; entry != NULL; entry = entry->next)
+    for (const struct touched *entry = redis->entries; entry != NULL; entry = entry->next)
         redis->chains[entry->seen.id % CHAINS] = NULL;
     redis->entries = NULL;
     redis->losses = 0;
     arena_free(&redis->arena);
 }
 
-static void note_success(struct redis *redis)
+static enum commit_result note_success(struct redis *redis)
 {
-    for (const struct entry *entry = redis->entries; entry != NULL; entry = entry->next) {
+    enum commit_result result = COMMIT_READ;
+    for (const struct touched *entry = redis->entries; entry != NULL; entry = entry->next) {
         const struct row *row = entry->is_written ? &entry->written : &entry->seen;
-        cache_keep(redis->cache, row, 0);
+        table_cache(redis->seen, row, 0);
+        result = entry->is_written ? COMMIT_WROTE : result;
         if (entry->is_written && row->stored && row_kind(row->id) == ROW_BAN) {
             char key[KEY_SIZE + 1];
             key_of(row->id, key);
             freeReplyObject(redis_link_ask(&redis->link, "EVAL %s 1 " PREFIX "bans %s %lld %lld",
                                            list_ban_script, key, (long long)row->record.expires,
-                                           (long long)redis->now));
+                                           (long long)redis->txn.at.now));
         }
     }
+    return result;
 }
 
 static void note_loss(struct redis *redis, const redisReply *reply)
 {
     const redisReply *found = reply->element[REPLY_FOUND];
-    struct entry *entry = redis->entries;
+    struct touched *entry = redis->entries;
     for (size_t i = 0; i < found->elements && entry != NULL; i++, entry = entry->next)
         decode(found->element[i], &entry->seen);
     redis->losses++;
-    backend_fail(&redis->backend, "other hosts keep changing the same records");
+    redis_link_fail(&redis->link, "other hosts keep changing the same records");
     if (reply->elements > REPLY_STAND_BACK)
         clock_sleep(1 + randombytes_uniform((uint32_t)min64(redis->losses, BACKOFF_MAX)));
 }
 
-static enum commit_result redis_commit(struct backend *backend)
+/*
+ * A connection that sat idle may have been closed long ago, or Redis may have run the script just
+ * before. The very same command is sent again, and the script knows if it has run it.
+ */
+static redisReply *send_swap(struct redis *redis)
 {
-    struct redis *redis = (struct redis *)backend;
+    redisReply *reply = redis_link_send(&redis->link, &redis->command);
+    uint8_t agreed[SECRET_SIZE];
+    if (reply == NULL && redis->link.was_hung_up_on &&
+        make_ready(redis, redis->link.patience, agreed))
+        reply = redis_link_send(&redis->link, &redis->command);
+    return reply;
+}
+
+enum commit_result redis_commit(struct redis *redis)
+{
+    /* A read on the way has failed, so the job went by a record that it never saw. */
+    if (redis->link.context == NULL) {
+        forget_entries(redis);
+        return redis->link.was_hung_up_on && !redis->link_is_new ? COMMIT_AGAIN : COMMIT_FAILED;
+    }
     write_swap(redis, &redis->command);
     const int64_t asked = clock_boot();
-    redisReply *reply = redis_link_send(&redis->link, &redis->command);
-    enum commit_result result = COMMIT_AGAIN;
-    if (!take_time(redis, reply, asked)) {
-        /* A connection that sat idle may have been closed long ago. */
-        if (redis->link_is_new || !redis->link.was_hung_up_on)
-            result = COMMIT_FAILED;
-        forget_entries(redis);
-    } else if (reply->elements > REPLY_FOUND) {
+    redisReply *reply = send_swap(redis);
+    enum commit_result result = COMMIT_FAILED;
+    if (take_time(redis, reply, asked))
+        result = reply->elements > REPLY_FOUND ? COMMIT_AGAIN : note_success(redis);
+    if (result == COMMIT_AGAIN)
         note_loss(redis, reply);
-    } else {
-        note_success(redis);
+    else
         forget_entries(redis);
-        result = COMMIT_DONE;
-    }
     freeReplyObject(reply);
     return result;
 }
 
-static void redis_close(struct backend *backend)
+const char *redis_problem(const struct redis *redis)
 {
-    struct redis *redis = (struct redis *)backend;
+    return redis->link.problem;
+}
+
+void redis_close(struct redis *redis)
+{
     redis_link_free(&redis->link);
-    cache_free(redis->cache);
+    free(redis->seen);
     arena_free(&redis->arena);
     text_free(&redis->command);
     free(redis);
 }
 
-struct backend *redis_backend(const struct redis_settings *settings,
-                              const uint8_t secret[SECRET_SIZE], atomic_bool *secret_changed)
+struct redis *redis_open(const struct redis_settings *settings, const uint8_t secret[SECRET_SIZE],
+                         atomic_bool *secret_changed)
 {
-    static const struct backend_steps steps = {
-        redis_begin, redis_get, redis_put, redis_is_full, redis_each_ban, redis_commit, redis_close,
-    };
+    static const struct txn_steps steps = {redis_get, redis_put, redis_is_full, redis_each_ban};
     struct redis *redis = alloc_zeroed(1, sizeof *redis);
-    redis->backend.steps = &steps;
-    redis_link_init(&redis->link, &redis->backend, settings);
-    redis->cache = cache_new();
+    redis->txn.steps = &steps;
+    redis_link_init(&redis->link, settings);
+    redis->seen = alloc_zeroed(1, sizeof *redis->seen);
+    table_start(redis->seen);
     uint8_t name[8];
     randombytes_buf(name, sizeof name);
-    sodium_bin2hex(redis->name, sizeof redis->name, name, sizeof name);
+    sodium_bin2hex(stpcpy(redis->name, PREFIX "done:"), 17, name, sizeof name);
     memcpy(redis->secret, secret, SECRET_SIZE);
     redis->secret_changed = secret_changed;
-    return &redis->backend;
+    return redis;
 }

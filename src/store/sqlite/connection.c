@@ -11,7 +11,7 @@
 #include "util/number.h"
 
 /* A commit to a database that has been deleted is lost, so this bounds the loss. */
-enum { WATCH_INTERVAL = 100, PAGE_SIZE_BYTES = 1024 };
+enum { WATCH_INTERVAL = 100, PAGE_SIZE_BYTES = 1024, READ_PATIENCE = 100 };
 
 enum { FILE_DATABASE, FILE_LOG, FILE_INDEX, FILES };
 
@@ -21,6 +21,9 @@ static const char *const schema_steps[] = {
     "CREATE TABLE clock (id INTEGER PRIMARY KEY, boot_id TEXT NOT NULL, since_boot INTEGER NOT "
     "NULL,"
     "                    now INTEGER NOT NULL, wall INTEGER NOT NULL);",
+    /* A worker of version 1 that is still running has another lock. Its statements must fail. */
+    "ALTER TABLE records RENAME COLUMN family TO family_id;"
+    "ALTER TABLE records RENAME COLUMN state TO record;",
     NULL,
 };
 
@@ -34,15 +37,16 @@ static const struct schema schema = {
     .steps = schema_steps,
 };
 
+/* The first two also fit version 1, which cannot be migrated while its disk is read-only. */
 static const char *const statement_texts[STATEMENTS] = {
+    [SQL_GET] = "SELECT * FROM records WHERE id = ?1",
+    [SQL_BANS] = "SELECT * FROM records WHERE id BETWEEN ?1 AND ?2 AND expires > ?3",
     [SQL_BEGIN] = "BEGIN IMMEDIATE",
     [SQL_COMMIT] = "COMMIT",
-    [SQL_GET] = "SELECT expires, state FROM records WHERE id = ?1",
-    [SQL_UPDATE] = "UPDATE OR FAIL records SET expires = ?2, state = ?3 WHERE id = ?1",
-    [SQL_INSERT] = "REPLACE INTO records (id, expires, state, family) VALUES (?1, ?2, ?3, ?4)",
-    [SQL_SCAN] = "SELECT id, expires, family FROM records WHERE id >= ?1 ORDER BY id",
+    [SQL_UPDATE] = "UPDATE OR FAIL records SET expires = ?2, record = ?3 WHERE id = ?1",
+    [SQL_INSERT] = "INSERT OR FAIL INTO records VALUES (?1, ?2, ?4, ?3)",
+    [SQL_SCAN] = "SELECT id, expires, family_id FROM records WHERE id >= ?1 ORDER BY id",
     [SQL_EXPIRE] = "DELETE FROM records WHERE id BETWEEN ?1 AND ?2 AND expires <= ?3",
-    [SQL_BANS] = "SELECT expires, state FROM records WHERE id BETWEEN ?1 AND ?2 AND expires > ?3",
     [SQL_SAVE_CLOCK] = "REPLACE INTO clock VALUES (1, ?1, ?2, ?3, ?4)",
 };
 
@@ -55,7 +59,7 @@ static void identify_files(const struct store_paths *paths, uint64_t files[FILES
     files[FILE_INDEX] = file_identity(paths->index);
 }
 
-void connection_close(struct connection *connection)
+void connection_close(struct counters *connection)
 {
     for (size_t i = 0; i < STATEMENTS; i++) {
         sqlite3_finalize(connection->statements[i]);
@@ -65,14 +69,20 @@ void connection_close(struct connection *connection)
     connection->db = NULL;
 }
 
-static void forget_files(struct counters_state *state)
+static void forget_files(struct counters *connection)
 {
+    struct database_state *state = connection->state;
+    struct record_table *table = host_table(connection->host);
     memset(state->files, 0, sizeof state->files);
     state->generation++;
-    state->census_taken = false;
+    state->buckets_are_counted = state->checkpoint_failed = false;
+    if (table_lock(table, host_member(connection->host), SECOND)) {
+        table_forget_committed(table);
+        table_unlock(table);
+    }
 }
 
-bool connection_set_aside(struct connection *connection)
+bool connection_set_aside(struct counters *connection)
 {
     const struct store_paths *paths = connection->paths;
     connection_close(connection);
@@ -82,7 +92,7 @@ bool connection_set_aside(struct connection *connection)
     if (moved) {
         rename(paths->log, arena_printf(&arena, "%s-wal", aside));
         unlink(paths->index);
-        forget_files(&connection->shared->counters);
+        forget_files(connection);
         log_line("the counters were damaged and start again from zero; the file is kept as %s",
                  aside);
     }
@@ -91,15 +101,15 @@ bool connection_set_aside(struct connection *connection)
 }
 
 /* Side files that other processes still use for another database would corrupt this one. */
-static int clear_the_way(struct connection *connection)
+static int clear_the_way(struct counters *connection)
 {
     const struct store_paths *paths = connection->paths;
-    struct counters_state *state = &connection->shared->counters;
+    struct database_state *state = connection->state;
     uint64_t files[FILES];
     identify_files(paths, files);
     const bool in_use = state->generation > 0 && state->files[FILE_DATABASE] != 0;
     if (files[FILE_DATABASE] != state->files[FILE_DATABASE])
-        state->census_taken = false;
+        state->buckets_are_counted = false;
     if (!in_use || memcmp(files, state->files, sizeof files) == 0)
         return SQLITE_OK;
     if (files[FILE_DATABASE] == 0 && file_identity(paths->counters) == state->files[FILE_DATABASE])
@@ -110,27 +120,30 @@ static int clear_the_way(struct connection *connection)
     if (file_identity(paths->log) != state->files[FILE_LOG] &&
         files[FILE_INDEX] == state->files[FILE_INDEX])
         unlink(paths->index);
-    forget_files(state);
+    forget_files(connection);
     return SQLITE_OK;
 }
 
-int connection_save_clock(struct connection *connection)
+int connection_save_clock(struct counters *connection)
 {
     sqlite3_stmt *save = connection->statements[SQL_SAVE_CLOCK];
     const int64_t since_boot = clock_boot();
     sqlite3_bind_text(save, 1, connection->boot_id, -1, SQLITE_STATIC);
     sqlite3_bind_int64(save, 2, since_boot);
-    sqlite3_bind_int64(save, 3, since_boot + connection->clock_offset);
+    sqlite3_bind_int64(save, 3, since_boot + connection->state->clock_offset);
     sqlite3_bind_int64(save, 4, clock_wall());
-    connection->shared->counters.clock_saved = since_boot;
+    connection->state->clock_saved = since_boot;
     return database_run(save);
 }
 
-/* The store's time runs with the boot clock. Over a reboot, the wall clock says how much passed. */
-static int load_clock(struct connection *connection)
+/*
+ * The store's time runs with the boot clock. Over a reboot, the wall clock says how much passed.
+ * Once the host has a time, the table's records go by it, so it stands whatever the database says.
+ */
+static int load_clock(struct counters *connection, bool may_write)
 {
     clock_boot_id(connection->boot_id);
-    connection->clock_offset = clock_wall() - clock_boot();
+    int64_t offset = clock_wall() - clock_boot();
     sqlite3_stmt *query = NULL;
     int result = sqlite3_prepare_v2(
         connection->db, "SELECT boot_id = ?1, since_boot, now, wall FROM clock", -1, &query, NULL);
@@ -143,24 +156,28 @@ static int load_clock(struct connection *connection)
         const int64_t then = sqlite3_column_int64(query, 2);
         const int64_t passed = max64(clock_wall() - sqlite3_column_int64(query, 3), 0);
         same_boot = sqlite3_column_int(query, 0) != 0 && since_boot <= clock_boot();
-        connection->clock_offset = same_boot ? then - since_boot : then + passed - clock_boot();
+        offset = same_boot ? then - since_boot : then + passed - clock_boot();
     }
     result = sqlite3_finalize(query);
-    return result != SQLITE_OK || same_boot ? result : connection_save_clock(connection);
+    if (result != SQLITE_OK)
+        return result;
+    atomic_compare_exchange_strong(&connection->state->clock_offset, &(int64_t){0}, offset);
+    const bool is_saved = same_boot && offset == connection->state->clock_offset;
+    return is_saved || !may_write ? SQLITE_OK : connection_save_clock(connection);
 }
 
-static int take_census(struct connection *connection)
+static int count_buckets(struct counters *connection)
 {
-    struct host *shared = connection->shared;
+    struct database_state *state = connection->state;
     sqlite3_stmt *scan = connection->statements[SQL_SCAN];
-    bucket_counts_clear(&shared->census);
+    bucket_counts_clear(&state->buckets);
     sqlite3_bind_int64(scan, 1, 0);
     while (sqlite3_step(scan) == SQLITE_ROW) {
-        bucket_counts_add(&shared->census, (uint32_t)sqlite3_column_int64(scan, 2), 1);
-        fair_show_progress(&shared->writer);
+        bucket_counts_add(&state->buckets, (uint32_t)sqlite3_column_int64(scan, COLUMN_FAMILY), 1);
+        lock_show_progress(&state->writer);
     }
     const int result = sqlite3_reset(scan);
-    shared->counters.census_taken = result == SQLITE_OK;
+    state->buckets_are_counted = result == SQLITE_OK;
     return result;
 }
 
@@ -169,20 +186,28 @@ static int note_frames(void *context, sqlite3 *db, const char *name, int frames)
 {
     (void)db;
     (void)name;
-    ((struct connection *)context)->frames = frames;
+    ((struct counters *)context)->frames = frames;
     return SQLITE_OK;
 }
 
-static int open_database(struct connection *connection, int64_t patience)
+static int prepare(struct counters *connection, enum statement end)
+{
+    int result = SQLITE_OK;
+    for (size_t i = 0; i < end && result == SQLITE_OK; i++)
+        result = sqlite3_prepare_v3(connection->db, statement_texts[i], -1,
+                                    SQLITE_PREPARE_PERSISTENT, &connection->statements[i], NULL);
+    return result;
+}
+
+static int open_to_write(struct counters *connection, int64_t patience)
 {
     const struct store_paths *paths = connection->paths;
-    struct counters_state *state = &connection->shared->counters;
+    struct database_state *state = connection->state;
     int result = clear_the_way(connection);
     if (result == SQLITE_OK)
         result = database_open(paths, paths->counters, &schema, patience, &connection->db);
-    for (size_t i = 0; i < STATEMENTS && result == SQLITE_OK; i++)
-        result = sqlite3_prepare_v3(connection->db, statement_texts[i], -1,
-                                    SQLITE_PREPARE_PERSISTENT, &connection->statements[i], NULL);
+    if (result == SQLITE_OK)
+        result = prepare(connection, STATEMENTS);
     if (result != SQLITE_OK)
         return result;
     sqlite3_wal_hook(connection->db, note_frames, connection);
@@ -190,29 +215,44 @@ static int open_database(struct connection *connection, int64_t patience)
     if (state->generation == 0)
         state->generation = 1;
     connection->generation = state->generation;
-    connection->watched = clock_boot();
-    result = load_clock(connection);
-    return result == SQLITE_OK && !state->census_taken ? take_census(connection) : result;
+    result = load_clock(connection, true);
+    return result == SQLITE_OK && !state->buckets_are_counted ? count_buckets(connection) : result;
 }
 
-static bool files_have_changed(struct connection *connection)
+int connection_open_to_read(struct counters *connection)
 {
-    const struct counters_state *state = &connection->shared->counters;
-    if (connection->generation != state->generation)
-        return true;
+    connection_close(connection);
+    connection->generation = connection->state->generation;
+    int result =
+        database_open_to_read(connection->paths->counters, &schema, READ_PATIENCE, &connection->db);
+    if (result == SQLITE_OK)
+        result = prepare(connection, SQL_BEGIN);
+    if (result == SQLITE_OK)
+        result = load_clock(connection, false);
+    if (result != SQLITE_OK)
+        connection_close(connection);
+    return result;
+}
+
+bool connection_is_current(const struct counters *connection)
+{
+    return connection->db != NULL && connection->generation == connection->state->generation;
+}
+
+int connection_ready(struct counters *connection, int64_t patience)
+{
+    const bool is_open = connection_is_current(connection) && connection->statements[SQL_BEGIN];
     const int64_t now = clock_boot();
-    if (now - connection->watched < WATCH_INTERVAL)
-        return false;
+    if (is_open && now - connection->watched < WATCH_INTERVAL)
+        return SQLITE_OK;
     connection->watched = now;
+    /* Other processes have moved on to another table, with another writer lock. */
+    if (file_identity(connection->paths->shared) != host_identity(connection->host))
+        return DATABASE_LEFT_BEHIND;
     uint64_t files[FILES];
     identify_files(connection->paths, files);
-    return memcmp(files, state->files, sizeof files) != 0;
-}
-
-int connection_ready(struct connection *connection, int64_t patience)
-{
-    if (connection->db != NULL && !files_have_changed(connection))
+    if (is_open && memcmp(files, connection->state->files, sizeof files) == 0)
         return SQLITE_OK;
     connection_close(connection);
-    return open_database(connection, patience);
+    return open_to_write(connection, patience);
 }

@@ -2,14 +2,19 @@
  * One table, `records`, keyed by id. There is no index on `expires`, which would double what a
  * decision writes: a sweep goes round the table instead, a step at a time, paid for by writes.
  *
- * Every write and every checkpoint, from any process, runs under the writer lock. It is fair,
- * which SQLite's sleeping busy handler is not. And before 3.51.3, SQLite can corrupt a database
- * when one connection's commit restarts the log just as another begins a checkpoint. The lock
- * also keeps this process's threads apart, so the connection needs no mutex of its own.
+ * Whoever holds the writer lock commits every process's changes in one transaction, so a waiter
+ * needs no turn of its own: the next commit is its commit, whoever makes it.
+ *
+ * Checkpoints run under that lock too. Before 3.51.3, SQLite can corrupt a database when one
+ * connection's commit restarts the log just as another begins a checkpoint.
+ *
+ * Locks are taken in this order: the writer lock, the connection's mutex, the table's lock.
  */
 #include "store/sqlite/sqlite.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -29,298 +34,448 @@ enum {
     SWEEP_PER_INSERT = 4,
     SWEEP_PER_COMMIT_MAX = 32 * SWEEP_STEP,
     IDLE_SWEEP = 2 * SWEEP_STEP,
-    KEEPER_PATIENCE = 100,
+    IDLE_SWEEP_INTERVAL = 1000,
     CLOCK_SAVE_INTERVAL = 10000,
+    /* A power cut loses this much. Each sync wears a flash card, so it is not shorter. */
+    SYNC_INTERVAL = 3000,
+    /* A failing store is tried briefly, and for no more than a tenth of the time. */
+    PROBE_PATIENCE = 10,
+    PROBE_PAUSE = 200,
+    PROBE_PAUSE_FACTOR = 10,
 };
 
 struct sqlite {
-    struct backend backend;
     struct sqlite_options options;
-    struct connection connection;
-    int64_t now;
-    int result; /* the transaction's first failure */
-    bool wrote;
+    struct database_state *state;
+    struct record_table *table;
     atomic_bool checkpoint_wanted;
-    struct arena scratch;
-    /* What this transaction did to the census, to undo if it fails. */
+    atomic_bool has_committed;
+    int64_t next_sweep; /* the keeper's */
+
+    pthread_mutex_t mutex; /* for the rest */
+    struct counters connection;
+    int64_t next_open; /* to read, after that has failed */
+    /* What the transaction will do to the bucket counts, once it has been committed. */
+    struct arena arena;
     struct {
-        struct census_change {
+        struct count_change {
             uint32_t family;
             int32_t change;
         } * items;
         size_t count;
-    } changes;
+    } count_changes;
 };
 
-static void note(struct sqlite *sqlite, int result)
+static int64_t store_time(const struct sqlite *sqlite)
 {
-    if (sqlite->result == SQLITE_OK)
-        sqlite->result = result;
+    return clock_boot() + sqlite->state->clock_offset;
 }
 
-static void change_census(struct sqlite *sqlite, uint32_t family, int32_t change)
+static sqlite3_stmt *statement(const struct sqlite *sqlite, enum statement name)
 {
-    bucket_counts_add(&sqlite->connection.shared->census, family, change);
-    *ARENA_APPEND(&sqlite->scratch, &sqlite->changes) = (struct census_change){family, change};
+    return sqlite->connection.statements[name];
 }
 
-/* Says why it failed, and closes the connection. True if a new database is worth a try. */
-static bool recover(struct sqlite *sqlite, int result)
+static void change_count(struct sqlite *sqlite, int64_t family, int32_t change)
 {
-    struct connection *connection = &sqlite->connection;
-    backend_fail(&sqlite->backend, "%s: %s", connection->paths->counters,
-                 database_problem(connection->db, result));
-    if (result == SQLITE_CORRUPT || result == SQLITE_NOTADB)
-        return connection_set_aside(connection);
-    connection_close(connection);
-    return false;
+    *ARENA_APPEND(&sqlite->arena, &sqlite->count_changes) =
+        (struct count_change){(uint32_t)family, change};
 }
 
-static void checkpoint(struct sqlite *sqlite, int mode)
+static int run_with_row(sqlite3_stmt *put, const struct row *row)
 {
-    struct connection *connection = &sqlite->connection;
-    int frames = 0;
-    int copied = 0;
-    sqlite3_busy_timeout(connection->db, 0);
-    sqlite3_wal_checkpoint_v2(connection->db, NULL, mode, &frames, &copied);
-    /* What a reader holds back is tried again a good while later, not at every commit. */
-    connection->frames = connection->shared->counters.checkpoint_due = copied < frames ? frames : 0;
-}
-
-static int start(struct sqlite *sqlite, int64_t patience)
-{
-    struct connection *connection = &sqlite->connection;
-    const int result = connection_ready(connection, patience);
-    if (result != SQLITE_OK)
-        return result;
-    if (connection->frames > LOG_FRAMES_MAX) {
-        checkpoint(sqlite, SQLITE_CHECKPOINT_TRUNCATE);
-        if (connection->frames > LOG_FRAMES_MAX)
-            return SQLITE_BUSY;
-    }
-    sqlite3_busy_timeout(connection->db, (int)patience);
-    return database_run(connection->statements[SQL_BEGIN]);
-}
-
-static bool sqlite_begin(struct backend *backend, int64_t patience, struct moment *at)
-{
-    struct sqlite *sqlite = (struct sqlite *)backend;
-    struct fair_lock *writer = &sqlite->connection.shared->writer;
-    if (!fair_lock(writer, patience))
-        return backend_fail(backend, "%s: the process that is writing to it does not finish",
-                            sqlite->connection.paths->counters);
-    int result = start(sqlite, patience);
-    if (result != SQLITE_OK && recover(sqlite, result) &&
-        (result = start(sqlite, patience)) != SQLITE_OK)
-        recover(sqlite, result);
-    if (result != SQLITE_OK) {
-        fair_unlock(writer);
-        return false;
-    }
-    backend->clock_offset = sqlite->connection.clock_offset;
-    *at = backend_moment(backend);
-    sqlite->now = at->now;
-    sqlite->result = SQLITE_OK;
-    sqlite->wrote = false;
-    return true;
-}
-
-static void read_record(sqlite3_stmt *query, struct record *record)
-{
-    const void *state = sqlite3_column_blob(query, 1);
-    record->expires = sqlite3_column_int64(query, 0);
-    record->size = (uint16_t)min64(sqlite3_column_bytes(query, 1), RECORD_MAX);
-    if (record->size > 0)
-        memcpy(record->bytes, state, record->size);
-}
-
-static void sqlite_get(struct backend *backend, struct row *row)
-{
-    struct sqlite *sqlite = (struct sqlite *)backend;
-    sqlite3_stmt *get = sqlite->connection.statements[SQL_GET];
-    sqlite3_bind_int64(get, 1, (int64_t)row->id);
-    row->stored = sqlite3_step(get) == SQLITE_ROW;
-    if (row->stored)
-        read_record(get, &row->record);
-    note(sqlite, sqlite3_reset(get));
-}
-
-static void sqlite_put(struct backend *backend, const struct row *row)
-{
-    struct sqlite *sqlite = (struct sqlite *)backend;
-    /* SQLite may have rolled back by itself, and this would then be a commit of its own. */
-    if (sqlite->result != SQLITE_OK)
-        return;
-    struct host *shared = sqlite->connection.shared;
-    shared->stamps[row->id % STAMPS]++;
-    sqlite3_stmt *put = sqlite->connection.statements[row->stored ? SQL_UPDATE : SQL_INSERT];
     sqlite3_bind_int64(put, 1, (int64_t)row->id);
     sqlite3_bind_int64(put, 2, row->record.expires);
     sqlite3_bind_blob(put, 3, row->record.bytes, row->record.size, SQLITE_STATIC);
-    if (!row->stored) {
-        sqlite3_bind_int64(put, 4, row->family);
-        change_census(sqlite, row->family, 1);
-        shared->counters.sweep_credit += SWEEP_PER_INSERT;
-    }
-    note(sqlite, database_run(put));
-    sqlite->wrote = true;
+    return database_run(put);
 }
 
-static bool sqlite_is_full(struct backend *backend, uint32_t family)
+static int save_row(struct sqlite *sqlite, const struct row *row)
 {
-    struct sqlite *sqlite = (struct sqlite *)backend;
-    struct host *shared = sqlite->connection.shared;
-    const bool full = bucket_counts_count(&shared->census, family) >= sqlite->options.max_clients;
-    if (full)
-        shared->counters.sweep_credit += SWEEP_PER_INSERT;
-    return full;
+    const int result = run_with_row(statement(sqlite, SQL_UPDATE), row);
+    if (result != SQLITE_OK || sqlite3_changes(sqlite->connection.db) > 0)
+        return result;
+    change_count(sqlite, row->family, 1);
+    sqlite_want_room(sqlite);
+    sqlite3_bind_int64(statement(sqlite, SQL_INSERT), 4, row->family);
+    return run_with_row(statement(sqlite, SQL_INSERT), row);
 }
 
-static void sqlite_each_ban(struct backend *backend, row_visitor *visit, void *context)
+static int sweep_step(struct sqlite *sqlite, int64_t now)
 {
-    struct sqlite *sqlite = (struct sqlite *)backend;
-    sqlite3_stmt *bans = sqlite->connection.statements[SQL_BANS];
-    sqlite3_bind_int64(bans, 1, (int64_t)row_id(ROW_BAN, 0));
-    sqlite3_bind_int64(bans, 2, (int64_t)row_id(ROW_BAN, UINT64_MAX));
-    sqlite3_bind_int64(bans, 3, sqlite->now);
-    struct row row = {0};
-    for (int count = 0; count < BANS_LISTED_MAX && sqlite3_step(bans) == SQLITE_ROW; count++) {
-        read_record(bans, &row.record);
-        visit(&row, context);
-    }
-    note(sqlite, sqlite3_reset(bans));
-}
-
-static void sweep_step(struct sqlite *sqlite)
-{
-    struct counters_state *state = &sqlite->connection.shared->counters;
-    sqlite3_stmt *scan = sqlite->connection.statements[SQL_SCAN];
-    const int64_t first = state->sweep_from;
+    sqlite3_stmt *scan = statement(sqlite, SQL_SCAN);
+    const size_t changes_before = sqlite->count_changes.count;
+    const int64_t first = sqlite->state->sweep_from;
     int64_t last = first;
     int seen = 0;
-    bool any = false;
     sqlite3_bind_int64(scan, 1, first);
     for (; seen < SWEEP_STEP && sqlite3_step(scan) == SQLITE_ROW; seen++) {
-        last = sqlite3_column_int64(scan, 0);
-        if (sqlite3_column_int64(scan, 1) <= sqlite->now) {
-            change_census(sqlite, (uint32_t)sqlite3_column_int64(scan, 2), -1);
-            any = true;
-        }
+        last = sqlite3_column_int64(scan, COLUMN_ID);
+        if (sqlite3_column_int64(scan, COLUMN_EXPIRES) <= now)
+            change_count(sqlite, sqlite3_column_int64(scan, COLUMN_FAMILY), -1);
     }
-    note(sqlite, sqlite3_reset(scan));
-    state->sweep_from = seen == SWEEP_STEP && last < INT64_MAX ? last + 1 : 0;
-    if (!any || sqlite->result != SQLITE_OK)
-        return;
-    sqlite3_stmt *expire = sqlite->connection.statements[SQL_EXPIRE];
+    const int result = sqlite3_reset(scan);
+    sqlite->state->sweep_from = seen == SWEEP_STEP && last < INT64_MAX ? last + 1 : 0;
+    if (result != SQLITE_OK || sqlite->count_changes.count == changes_before)
+        return result;
+    sqlite3_stmt *expire = statement(sqlite, SQL_EXPIRE);
     sqlite3_bind_int64(expire, 1, first);
     sqlite3_bind_int64(expire, 2, last);
-    sqlite3_bind_int64(expire, 3, sqlite->now);
-    note(sqlite, database_run(expire));
-    sqlite->wrote = true;
+    sqlite3_bind_int64(expire, 3, now);
+    return database_run(expire);
 }
 
-static void do_chores(struct sqlite *sqlite)
+static int sweep(struct sqlite *sqlite)
 {
-    struct counters_state *state = &sqlite->connection.shared->counters;
-    state->sweep_credit = min64(state->sweep_credit, SWEEP_PER_COMMIT_MAX);
-    for (; state->sweep_credit >= SWEEP_STEP; state->sweep_credit -= SWEEP_STEP) {
-        if (sqlite->result == SQLITE_OK)
-            sweep_step(sqlite);
-    }
-    const int64_t since_boot = sqlite->now - sqlite->connection.clock_offset;
-    if (sqlite->wrote && sqlite->result == SQLITE_OK &&
-        since_boot - state->clock_saved > CLOCK_SAVE_INTERVAL)
-        note(sqlite, connection_save_clock(&sqlite->connection));
-}
-
-static void consider_checkpoint(struct sqlite *sqlite)
-{
-    struct connection *connection = &sqlite->connection;
-    struct counters_state *state = &connection->shared->counters;
-    sem_t *keeper = sqlite->options.keeper;
-    const bool alone = keeper == NULL && sqlite->options.mapping->was_alone;
-    const int64_t step = alone ? CHECKPOINT_FRAMES_ALONE : CHECKPOINT_FRAMES;
-    if (connection->frames < state->checkpoint_due) /* the log has started again */
-        state->checkpoint_due = 0;
-    if (connection->frames < state->checkpoint_due + step)
-        return;
-    /* Should this process die first, another one takes over when the log has grown again. */
-    state->checkpoint_due = connection->frames;
-    if (keeper == NULL) {
-        checkpoint(sqlite, SQLITE_CHECKPOINT_TRUNCATE);
-    } else {
-        sqlite->checkpoint_wanted = true;
-        sem_post(keeper);
-    }
-}
-
-static enum commit_result sqlite_commit(struct backend *backend)
-{
-    struct sqlite *sqlite = (struct sqlite *)backend;
-    struct host *shared = sqlite->connection.shared;
-    do_chores(sqlite);
-    if (sqlite->result == SQLITE_OK)
-        note(sqlite, database_run(sqlite->connection.statements[SQL_COMMIT]));
-
-    enum commit_result result = COMMIT_DONE;
-    if (sqlite->result != SQLITE_OK) {
-        for (size_t i = sqlite->changes.count; i-- > 0;)
-            bucket_counts_add(&shared->census, sqlite->changes.items[i].family,
-                              -sqlite->changes.items[i].change);
-        result = recover(sqlite, sqlite->result) ? COMMIT_AGAIN : COMMIT_FAILED;
-    } else if (sqlite->wrote) {
-        consider_checkpoint(sqlite);
-    }
-    sqlite->changes.count = 0;
-    arena_free(&sqlite->scratch);
-    fair_unlock(&shared->writer);
+    int result = SQLITE_OK;
+    if (sqlite->state->sweep_credit < SWEEP_STEP)
+        return result;
+    int64_t credit = min64(atomic_exchange(&sqlite->state->sweep_credit, 0), SWEEP_PER_COMMIT_MAX);
+    for (; credit >= SWEEP_STEP && result == SQLITE_OK; credit -= SWEEP_STEP)
+        result = sweep_step(sqlite, store_time(sqlite));
     return result;
 }
 
-/* Most of a checkpoint is syncing the log, and that much can be done while others write. */
-static void checkpoint_in_background(struct sqlite *sqlite)
+void sqlite_want_room(struct sqlite *sqlite)
 {
-    struct connection *connection = &sqlite->connection;
-    const int log = open(connection->paths->log, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
-    if (log >= 0) {
-        fdatasync(log);
-        close(log);
+    sqlite->state->sweep_credit += SWEEP_PER_INSERT;
+}
+
+/* Until one that failed has worked, the store is failing: the log could only grow. */
+static int checkpoint(struct sqlite *sqlite, int mode)
+{
+    struct counters *connection = &sqlite->connection;
+    int frames = 0;
+    int copied = 0;
+    sqlite3_busy_timeout(connection->db, 0);
+    const int result = sqlite3_wal_checkpoint_v2(connection->db, NULL, mode, &frames, &copied);
+    /* What a reader holds back is tried again a good while later, not at every commit. */
+    connection->frames = sqlite->state->checkpoint_due = copied < frames ? frames : 0;
+    sqlite->state->checkpoint_failed = result != SQLITE_OK && result != SQLITE_BUSY;
+    return sqlite->state->checkpoint_failed ? result : SQLITE_OK;
+}
+
+static int consider_checkpoint(struct sqlite *sqlite)
+{
+    const int64_t frames = sqlite->connection.frames;
+    struct database_state *state = sqlite->state;
+    sem_t *keeper = sqlite->options.keeper;
+    const bool alone = keeper == NULL && host_was_alone(sqlite->connection.host);
+    if (frames < state->checkpoint_due) /* the log has started again */
+        state->checkpoint_due = 0;
+    if (frames < state->checkpoint_due + (alone ? CHECKPOINT_FRAMES_ALONE : CHECKPOINT_FRAMES))
+        return SQLITE_OK;
+    /* Should this process die first, another one takes over when the log has grown again. */
+    state->checkpoint_due = frames;
+    if (keeper == NULL)
+        return checkpoint(sqlite, SQLITE_CHECKPOINT_TRUNCATE);
+    sqlite->checkpoint_wanted = true;
+    sem_post(keeper);
+    return SQLITE_OK;
+}
+
+/* What is done under the writer lock. */
+enum task { TASK_OPEN, TASK_COMMIT, TASK_PROBE, TASK_CHECKPOINT };
+
+static int begin(struct sqlite *sqlite, int64_t patience)
+{
+    struct counters *connection = &sqlite->connection;
+    if (sqlite->state->checkpoint_failed || connection->frames > LOG_FRAMES_MAX) {
+        const int result = checkpoint(sqlite, SQLITE_CHECKPOINT_TRUNCATE);
+        if (result != SQLITE_OK || connection->frames > LOG_FRAMES_MAX)
+            return result != SQLITE_OK ? result : SQLITE_BUSY;
     }
-    if (!fair_lock(&connection->shared->writer, KEEPER_PATIENCE))
+    sqlite3_busy_timeout(connection->db, (int)patience);
+    return database_run(statement(sqlite, SQL_BEGIN));
+}
+
+static int commit(struct sqlite *sqlite, bool must_write, int64_t patience)
+{
+    struct database_state *state = sqlite->state;
+    bool wrote = must_write;
+    sqlite->count_changes.count = 0;
+    arena_free(&sqlite->arena);
+    int result = begin(sqlite, patience);
+    struct table_walk walk = table_walk(sqlite->table);
+    for (struct row row; result == SQLITE_OK && table_next_change(&walk, &row); wrote = true) {
+        result = save_row(sqlite, &row);
+        lock_show_progress(&state->writer);
+    }
+    if (result == SQLITE_OK)
+        result = sweep(sqlite);
+    if (result == SQLITE_OK &&
+        (must_write || (wrote && clock_boot() - state->clock_saved > CLOCK_SAVE_INTERVAL)))
+        result = connection_save_clock(&sqlite->connection);
+    if (result == SQLITE_OK)
+        result = database_run(statement(sqlite, SQL_COMMIT));
+    if (result != SQLITE_OK)
+        return result;
+    for (size_t i = 0; i < sqlite->count_changes.count; i++)
+        bucket_counts_add(&state->buckets, sqlite->count_changes.items[i].family,
+                          sqlite->count_changes.items[i].change);
+    sqlite->table->committed = walk.next;
+    if (!wrote)
+        return SQLITE_OK;
+    sqlite->has_committed = true;
+    tier_succeed(sqlite->options.tier);
+    return consider_checkpoint(sqlite);
+}
+
+static int try_task(struct sqlite *sqlite, enum task task, int64_t patience)
+{
+    const int result = connection_ready(&sqlite->connection, patience);
+    if (result != SQLITE_OK || task == TASK_OPEN)
+        return result;
+    return task == TASK_CHECKPOINT ? checkpoint(sqlite, SQLITE_CHECKPOINT_PASSIVE)
+                                   : commit(sqlite, task == TASK_PROBE, patience);
+}
+
+static bool is_damage(int result)
+{
+    return result == SQLITE_CORRUPT || result == SQLITE_NOTADB;
+}
+
+/* With the writer lock, which it releases. `found` is the result of a read that led to this. */
+static bool do_task(struct sqlite *sqlite, enum task task, int64_t patience, int found)
+{
+    struct counters *connection = &sqlite->connection;
+    pthread_mutex_lock(&sqlite->mutex);
+    int result = is_damage(found) && connection_is_current(connection)
+                     ? found
+                     : try_task(sqlite, task, patience);
+    if (is_damage(result) && connection_set_aside(connection))
+        result = try_task(sqlite, task, patience);
+    if (result != SQLITE_OK) {
+        tier_fail(sqlite->options.tier, "%s: %s", connection->paths->counters,
+                  database_problem(connection->db, result));
+        connection_close(connection);
+    }
+    pthread_mutex_unlock(&sqlite->mutex);
+    lock_release(&sqlite->state->writer);
+    return result == SQLITE_OK;
+}
+
+/* False, with no failure noted, also if the table has been committed up to `end` meanwhile. */
+static bool take_writer_lock(struct sqlite *sqlite, int64_t patience, uint64_t end)
+{
+    const struct tier *tier = sqlite->options.tier;
+    if (lock_take_unless(&sqlite->state->writer, host_member(tier->host), patience,
+                         &sqlite->table->committed, end))
+        return true;
+    if (sqlite->table->committed < end)
+        tier_fail(tier, "%s: the process that is writing to it does not finish",
+                  sqlite->connection.paths->counters);
+    return false;
+}
+
+static bool is_healthy(const struct sqlite *sqlite)
+{
+    return sqlite->options.may_write && !tier_is_failing(sqlite->options.tier);
+}
+
+/* Those who waited behind a failure do not each meet it again. */
+static bool do_if_healthy(struct sqlite *sqlite, enum task task, uint64_t end, int found)
+{
+    const int64_t timeout = sqlite->options.tier->timeout;
+    if (!is_healthy(sqlite) || !take_writer_lock(sqlite, timeout, end))
+        return false;
+    if (is_healthy(sqlite) && sqlite->table->committed < end)
+        return do_task(sqlite, task, timeout, found);
+    lock_release(&sqlite->state->writer);
+    return false;
+}
+
+bool sqlite_commit(struct sqlite *sqlite, uint64_t end)
+{
+    return sqlite->table->committed >= end || do_if_healthy(sqlite, TASK_COMMIT, end, SQLITE_OK) ||
+           sqlite->table->committed >= end;
+}
+
+void sqlite_probe(struct sqlite *sqlite)
+{
+    const int64_t started = clock_boot();
+    const int64_t patience = is_healthy(sqlite) ? sqlite->options.tier->timeout : PROBE_PATIENCE;
+    if (sqlite->options.may_write &&
+        !(take_writer_lock(sqlite, patience, UINT64_MAX) &&
+          do_task(sqlite, TASK_PROBE, patience, SQLITE_OK)) &&
+        patience == PROBE_PATIENCE)
+        sqlite->state->next_probe =
+            started + max64(PROBE_PAUSE, PROBE_PAUSE_FACTOR * (clock_boot() - started));
+}
+
+/* True for one caller on the host, once `*next` has come. */
+static bool claim_turn(_Atomic int64_t *next, int64_t interval)
+{
+    const int64_t now = clock_boot();
+    int64_t due = *next;
+    return (due <= now || due > now + MINUTE) &&
+           atomic_compare_exchange_strong(next, &due, now + interval);
+}
+
+static void probe_if_due(struct sqlite *sqlite)
+{
+    if (sqlite->options.may_write && !is_healthy(sqlite) &&
+        claim_turn(&sqlite->state->next_probe, PROBE_PAUSE))
+        sqlite_probe(sqlite);
+}
+
+bool sqlite_works(struct sqlite *sqlite)
+{
+    if (!sqlite->options.tier->has_keeper)
+        probe_if_due(sqlite);
+    return is_healthy(sqlite);
+}
+
+/* Most of a checkpoint is syncing the log, and that much can be done while others write. */
+static void sync_log(struct sqlite *sqlite)
+{
+    const char *path = sqlite->connection.paths->log;
+    sqlite->state->synced = sqlite->table->committed;
+    const int log = open(path, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (log < 0)
         return;
-    if (connection->db != NULL && connection->generation == connection->shared->counters.generation)
-        checkpoint(sqlite, SQLITE_CHECKPOINT_PASSIVE);
-    fair_unlock(&connection->shared->writer);
+    if (fdatasync(log) != 0)
+        tier_fail(sqlite->options.tier, "%s: %s", path, strerror(errno));
+    close(log);
 }
 
-void sqlite_checkpoint_if_due(struct backend *backend)
+static void sync_if_due(struct sqlite *sqlite)
 {
-    struct sqlite *sqlite = (struct sqlite *)backend;
-    if (atomic_exchange(&sqlite->checkpoint_wanted, false))
-        checkpoint_in_background(sqlite);
+    if (sqlite->state->synced != sqlite->table->committed &&
+        claim_turn(&sqlite->state->next_sync, SYNC_INTERVAL))
+        sync_log(sqlite);
 }
 
-void sqlite_expire_some(struct backend *backend)
+void sqlite_tend(struct sqlite *sqlite)
 {
-    ((struct sqlite *)backend)->connection.shared->counters.sweep_credit += IDLE_SWEEP;
+    probe_if_due(sqlite);
+    if (!is_healthy(sqlite))
+        return;
+    if (atomic_exchange(&sqlite->checkpoint_wanted, false)) {
+        sync_log(sqlite);
+        do_if_healthy(sqlite, TASK_CHECKPOINT, UINT64_MAX, SQLITE_OK);
+    }
+    sync_if_due(sqlite);
+    if (clock_boot() >= sqlite->next_sweep) {
+        sqlite->next_sweep = clock_boot() + IDLE_SWEEP_INTERVAL;
+        sqlite->state->sweep_credit += IDLE_SWEEP;
+        do_if_healthy(sqlite, TASK_COMMIT, UINT64_MAX, SQLITE_OK);
+    }
 }
 
-static void sqlite_close(struct backend *backend)
+/* Takes the mutex. If the connection could not be opened, it is not current. */
+static void lock_for_reading(struct sqlite *sqlite, int found)
 {
-    connection_close(&((struct sqlite *)backend)->connection);
-    free(backend);
+    struct counters *connection = &sqlite->connection;
+    pthread_mutex_lock(&sqlite->mutex);
+    if (found == SQLITE_OK && connection_is_current(connection))
+        return;
+    pthread_mutex_unlock(&sqlite->mutex);
+    do_if_healthy(sqlite, TASK_OPEN, UINT64_MAX, found);
+    pthread_mutex_lock(&sqlite->mutex);
+    if (!connection_is_current(connection) && clock_boot() >= sqlite->next_open &&
+        connection_open_to_read(connection) != SQLITE_OK)
+        sqlite->next_open = clock_boot() + PROBE_PAUSE;
 }
 
-struct backend *sqlite_backend(struct sqlite_options options)
+struct query {
+    enum statement statement;
+    int64_t arguments[3];
+    row_visitor *visit;
+    void *context;
+};
+
+static int run_query(struct sqlite *sqlite, const struct query *query)
 {
-    static const struct backend_steps steps = {
-        sqlite_begin,    sqlite_get,    sqlite_put,   sqlite_is_full,
-        sqlite_each_ban, sqlite_commit, sqlite_close,
-    };
+    sqlite3_stmt *select = statement(sqlite, query->statement);
+    for (int i = 0; i < sqlite3_bind_parameter_count(select); i++)
+        sqlite3_bind_int64(select, i + 1, query->arguments[i]);
+    struct row row;
+    for (int count = 0; count < BANS_LISTED_MAX && sqlite3_step(select) == SQLITE_ROW; count++) {
+        const void *bytes = sqlite3_column_blob(select, COLUMN_RECORD);
+        row.id = (uint64_t)sqlite3_column_int64(select, COLUMN_ID);
+        row.record.expires = sqlite3_column_int64(select, COLUMN_EXPIRES);
+        row.record.size = (uint16_t)min64(sqlite3_column_bytes(select, COLUMN_RECORD), RECORD_MAX);
+        if (row.record.size > 0)
+            memcpy(row.record.bytes, bytes, row.record.size);
+        query->visit(&row, query->context);
+    }
+    return sqlite3_reset(select);
+}
+
+/* A damaged database is set aside, and the new one is asked. */
+static bool read_rows(struct sqlite *sqlite, const struct query *query)
+{
+    struct counters *connection = &sqlite->connection;
+    int result = SQLITE_OK;
+    for (int tries = 0; tries == 0 || (tries == 1 && is_damage(result)); tries++) {
+        lock_for_reading(sqlite, result);
+        result = connection_is_current(connection) ? run_query(sqlite, query) : SQLITE_CANTOPEN;
+        if (result != SQLITE_OK && (tries > 0 || !is_damage(result))) {
+            if (is_healthy(sqlite))
+                tier_fail(sqlite->options.tier, "%s: %s", connection->paths->counters,
+                          database_problem(connection->db, result));
+            connection_close(connection);
+        }
+        pthread_mutex_unlock(&sqlite->mutex);
+    }
+    return result == SQLITE_OK;
+}
+
+static void copy_record(const struct row *found, void *context)
+{
+    struct row *row = context;
+    row->stored = true;
+    row->record = found->record;
+}
+
+bool sqlite_load(struct sqlite *sqlite, struct row *row)
+{
+    row->stored = false;
+    row->record.size = 0;
+    return read_rows(sqlite, &(struct query){SQL_GET, {(int64_t)row->id}, copy_record, row});
+}
+
+bool sqlite_each_ban(struct sqlite *sqlite, int64_t now, row_visitor *visit, void *context)
+{
+    const int64_t first = (int64_t)row_id(ROW_BAN, 0);
+    const int64_t last = (int64_t)row_id(ROW_BAN, UINT64_MAX);
+    return read_rows(sqlite, &(struct query){SQL_BANS, {first, last, now}, visit, context});
+}
+
+/* Opening the database sets it. If that cannot be done, the store's time is near the wall's. */
+int64_t sqlite_clock_offset(struct sqlite *sqlite)
+{
+    if (sqlite->state->clock_offset == 0) {
+        lock_for_reading(sqlite, SQLITE_OK);
+        pthread_mutex_unlock(&sqlite->mutex);
+        atomic_compare_exchange_strong(&sqlite->state->clock_offset, &(int64_t){0},
+                                       clock_wall() - clock_boot());
+    }
+    return sqlite->state->clock_offset;
+}
+
+struct sqlite *sqlite_open(struct sqlite_options options)
+{
+    struct host *host = options.tier->host;
     struct sqlite *sqlite = alloc_zeroed(1, sizeof *sqlite);
-    sqlite->backend.steps = &steps;
-    sqlite->options = options;
-    sqlite->connection.paths = options.paths;
-    sqlite->connection.shared = options.mapping->shared;
-    return &sqlite->backend;
+    *sqlite = (struct sqlite){
+        .options = options,
+        .state = host_database(host),
+        .table = host_table(host),
+        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .connection = {.paths = options.paths, .host = host, .state = host_database(host)},
+    };
+    return sqlite;
+}
+
+void sqlite_close(struct sqlite *sqlite)
+{
+    if (sqlite == NULL)
+        return;
+    if (sqlite->has_committed)
+        sync_if_due(sqlite);
+    connection_close(&sqlite->connection);
+    arena_free(&sqlite->arena);
+    free(sqlite);
 }
