@@ -18,8 +18,9 @@ static void add_row(struct table *table, const struct account_entry *entry)
 {
     struct arena *arena = table->arena;
     const int64_t wait = entry->banned > 0 ? entry->banned : entry->retry;
-    table_add(table, arena_printf(arena, "%s%s%s", entry->quota.limit->name,
+    table_add(table, arena_printf(arena, "%s%s%s%s", entry->quota.limit->name,
                                   entry->quota.is_ceiling ? " (ceiling)" : "",
+                                  entry->is_overflow ? " (overflow)" : "",
                                   entry->quota.limit->dry_run ? " (dry run)" : ""));
     table_add(table, entry->quota.label.text);
     table_add(table, entry->banned > 0
@@ -67,6 +68,7 @@ static void add_entry(struct json *json, const struct account_entry *entry)
     json_open_object(json, NULL);
     json_string(json, "name", entry->quota.limit->name);
     json_boolean(json, "ceiling", entry->quota.is_ceiling);
+    json_boolean(json, "overflow", entry->is_overflow);
     json_string(json, "client", entry->quota.label.text);
     if (entry->banned > 0) {
         json_integer(json, "banned_for", divide_up(entry->banned, SECOND));

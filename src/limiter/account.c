@@ -16,6 +16,7 @@ struct search {
     struct arena *arena;
     const struct account_query *query;
     struct account *account;
+    const char *address; /* its label, if the client was named by one; else NULL */
     struct strings labels;
     size_t plain_labels; /* the first ones; the rest are combinations */
 };
@@ -63,8 +64,11 @@ static void find_labels(struct search *search)
     add_label(search, label_value(store, search->arena, field_fold(search->arena, client->typed)));
     add_label(search,
               label_value(store, search->arena, cookie_decode(search->arena, client->typed)));
-    if (network_parse(client->typed, &network))
-        add_label(search, label_network(search->arena, network));
+    if (network_parse(client->typed, &network)) {
+        const char *label = label_network(search->arena, network);
+        add_label(search, label);
+        search->address = client->origin.known ? client->address : label;
+    }
     if (client->origin.known)
         add_label(search, label_net(search->arena, client->origin.candidates.items));
     search->plain_labels = search->labels.count;
@@ -82,31 +86,67 @@ static bool is_listed(const struct search *search, const struct quota *quota)
     return false;
 }
 
-static void visit_bucket(struct txn *txn, const struct search *search, struct quota quota)
+/* Any label falls on some overflow bucket, so it must be one that the limit would give. */
+static bool is_counted_as(const struct search *search, const struct quota *quota)
+{
+    const struct client *client = &search->account->client;
+    const struct limit *limit = quota->limit;
+    const enum per_kind kind = limit->per.items[0].kind;
+    const char *label = quota->label.text;
+    const bool is_address = search->address != NULL && strcmp(label, search->address) == 0;
+    if (quota->is_ceiling)
+        return is_address;
+    if (limit->per.count > 1 || kind == PER_FINGERPRINT)
+        return strchr(label, '+') != NULL;
+    if (kind == PER_ALL || kind == PER_NET)
+        return false;
+    if (search->address != NULL || kind == PER_IP)
+        return is_address && kind != PER_PARAM;
+    if (strstr(client->typed, "hash:") != NULL)
+        return kind >= PER_HEADER && strcmp(label, client->typed) == 0;
+    return label_of(search->limiter->store, search->arena, client, NULL, limit).hash ==
+           quota->label.hash;
+}
+
+static void add_entry(const struct search *search, const struct quota *quota,
+                      const struct meter *meter, bool is_overflow)
+{
+    const struct standing standing = meter_standing(meter);
+    if (standing.used > 0)
+        *ARENA_APPEND(search->arena, &search->account->entries) = (struct account_entry){
+            *quota, is_overflow, standing, .retry = meter_judge(meter, 1).retry};
+}
+
+static void visit_bucket(struct txn *txn, const struct search *search, struct quota quota,
+                         bool is_anonymous)
 {
     struct bucket bucket;
-    if (quota.rate.amount == RATE_UNLIMITED || is_listed(search, &quota) ||
-        !bucket_open(&bucket, txn, bucket_id(&quota), &quota.rate))
+    if (quota.rate.amount == RATE_UNLIMITED || is_listed(search, &quota))
         return;
-    const struct account_entry entry = {
-        .quota = quota,
-        .standing = meter_standing(&bucket.meter),
-        .retry = meter_judge(&bucket.meter, 1).retry,
-    };
-    if (entry.standing.used > 0)
-        *ARENA_APPEND(search->arena, &search->account->entries) = entry;
-    if (search->query->clear_buckets) {
+    const bool is_in_use = bucket_open(&bucket, txn, bucket_id(&quota), &quota.rate);
+    const bool has_own = bucket.row.stored;
+    add_entry(search, &quota, &bucket.meter, false);
+    if (is_in_use && search->query->clear_buckets) {
         bucket.row.record = (struct record){0};
         txn_put(txn, &bucket.row);
     }
+    if (!is_anonymous || !is_counted_as(search, &quota) ||
+        !bucket_open_overflow(&bucket, txn, &quota))
+        return;
+    if (!has_own)
+        add_entry(search, &quota, &bucket.meter, true);
+    if (search->query->clear_buckets) /* the overflow bucket stays, as it holds others back too */
+        bucket_pardon(txn, &quota);
 }
 
 static void visit_allowance(struct txn *txn, const struct search *search, const struct limit *limit,
                             const struct allowance *allowance, struct label label)
 {
-    visit_bucket(txn, search, quota_of(limit, allowance, label, false));
+    const bool is_anonymous = strcmp(search->account->client.plan, PLAN_ANONYMOUS) == 0 &&
+                              allowance == limit_allowance(limit, PLAN_ANONYMOUS);
+    visit_bucket(txn, search, quota_of(limit, allowance, label, false), is_anonymous);
     if (limit->inventable)
-        visit_bucket(txn, search, quota_of(limit, allowance, label, true));
+        visit_bucket(txn, search, quota_of(limit, allowance, label, true), is_anonymous);
 }
 
 static void visit_label(struct txn *txn, const struct search *search, const struct limit *limit,

@@ -1,3 +1,11 @@
+/*
+ * Whose bucket is whose. An owner is a label's hash, and has one bucket under each limit, but:
+ *
+ * - An address that has logged in to an account has its own for it, out of strangers' reach.
+ * - A plan may have its own (see quota.plan), which starts from what the owner's holds.
+ * - Once a limit has `max_clients` buckets, anonymous newcomers share its overflow buckets. When
+ *   there is room again, each one's own starts from what its overflow bucket holds.
+ */
 #include "limiter/bucket.h"
 
 #include <string.h>
@@ -56,9 +64,49 @@ static uint64_t id_for(const struct quota *quota, uint64_t owner)
     return row_id(ROW_BUCKET, hash_pair(shape, owner));
 }
 
+static uint64_t id_in_plan(const struct quota *quota, uint64_t owner)
+{
+    const char *plan = quota->plan;
+    return id_for(quota, plan != NULL ? hash_bytes(owner, plan, strlen(plan)) : owner);
+}
+
 uint64_t bucket_id(const struct quota *quota)
 {
-    return id_for(quota, quota->label.hash);
+    return id_in_plan(quota, quota->label.hash);
+}
+
+static void trust(struct txn *txn, uint64_t id)
+{
+    txn_put(txn, &(struct row){.id = id, .record.expires = txn->at.now + TRUST_TIME});
+}
+
+static bool exists(struct txn *txn, uint64_t id)
+{
+    struct row row; /* not zeroed, which would cost more than the look-up */
+    row.id = id;
+    row.family = 0;
+    return txn_get(txn, &row);
+}
+
+static uint64_t pardon_id(const struct quota *quota)
+{
+    return row_id(ROW_TRUST, hash_pair(bucket_id(quota), 0));
+}
+
+bool bucket_open_overflow(struct bucket *bucket, struct txn *txn, const struct quota *quota)
+{
+    const uint64_t id = id_for(quota, quota->label.hash % OVERFLOW_BUCKETS);
+    if (quota->rate.amount == 0 || quota->label.is_shared ||
+        (!exists(txn, id) && !txn_is_full(txn, limit_family(quota->limit))) ||
+        exists(txn, pardon_id(quota)))
+        return false;
+    bucket_open(bucket, txn, id, &quota->rate);
+    return true;
+}
+
+void bucket_pardon(struct txn *txn, const struct quota *quota)
+{
+    trust(txn, pardon_id(quota));
 }
 
 static bool earns_trust(const struct decision *decision, const struct quota *quota)
@@ -80,20 +128,24 @@ void bucket_trust_address(struct txn *txn, const struct decision *decision,
                           const struct quota *quota)
 {
     if (earns_trust(decision, quota))
-        txn_put(txn, &(struct row){.id = trust_id(decision, quota),
-                                   .record.expires = txn->at.now + TRUST_TIME});
+        trust(txn, trust_id(decision, quota));
 }
 
-/* An address that has logged in to an account has its own bucket for it, away from strangers. */
 static uint64_t owner_of(struct txn *txn, const struct decision *decision,
                          const struct quota *quota)
 {
-    if (!earns_trust(decision, quota) ||
-        !txn_get(txn, &(struct row){.id = trust_id(decision, quota)}))
+    if (!earns_trust(decision, quota) || !exists(txn, trust_id(decision, quota)))
         return quota->label.hash;
     const struct store *store = decision->limiter->store;
     return store_hash(
         store, label_join(store, decision->arena, quota->label.text, decision->client.address));
+}
+
+/* Redis has no `max_clients`. */
+static bool can_overflow(const struct decision *decision, const struct reading *reading)
+{
+    return decision->tier != TIER_REDIS && reading->cost > 0 &&
+           strcmp(decision->client.plan, PLAN_ANONYMOUS) == 0;
 }
 
 bool bucket_find(struct bucket *bucket, struct txn *txn, const struct decision *decision,
@@ -101,15 +153,23 @@ bool bucket_find(struct bucket *bucket, struct txn *txn, const struct decision *
 {
     const struct quota *quota = reading->quota;
     const uint64_t owner = owner_of(txn, decision, quota);
-    bucket_open(bucket, txn, id_for(quota, owner), &quota->rate);
-    bucket->row.family = limit_family(quota->limit);
-    const bool is_stranger = !quota->label.is_shared && owner == quota->label.hash &&
-                             strcmp(decision->client.plan, PLAN_ANONYMOUS) == 0;
-    const bool overflows = !bucket->row.stored && is_stranger && quota->rate.amount > 0 &&
-                           reading->cost > 0 && txn_is_full(txn, bucket->row.family);
-    if (overflows)
-        bucket_open(bucket, txn, id_for(quota, owner % OVERFLOW_BUCKETS), &quota->rate);
-    return overflows;
+    const uint64_t id = id_in_plan(quota, owner);
+    const uint32_t family = limit_family(quota->limit);
+    bucket_open(bucket, txn, id, &quota->rate);
+    if (!bucket->row.stored) {
+        if (owner == quota->label.hash && can_overflow(decision, reading) &&
+            bucket_open_overflow(bucket, txn, quota)) {
+            if (txn_is_full(txn, family) || !meter_judge(&bucket->meter, reading->cost).allowed)
+                return true;
+        } else if (quota->plan != NULL) {
+            bucket_open(bucket, txn, id_for(quota, owner), &quota->rate);
+        }
+        meter_detach(&bucket->meter);
+        bucket->row.id = id;
+        bucket->row.stored = false;
+    }
+    bucket->row.family = family;
+    return false;
 }
 
 uint32_t limit_family(const struct limit *limit)

@@ -15,7 +15,11 @@ bool bucket_open(struct bucket *bucket, struct txn *txn, uint64_t id, const stru
 /* Opens the bucket that is to take a reading's cost. Returns whether that is an overflow bucket. */
 bool bucket_find(struct bucket *bucket, struct txn *txn, const struct decision *decision,
                  const struct reading *reading);
+/* Opens the one that would count an anonymous owner with none of its own. False if none would. */
+bool bucket_open_overflow(struct bucket *bucket, struct txn *txn, const struct quota *quota);
 void bucket_save(struct bucket *bucket);
+/* Keeps the owner out of overflow for a while, whatever `max_clients` says. */
+void bucket_pardon(struct txn *txn, const struct quota *quota);
 /* After a refund: where a field's value is counted, this address gets its own bucket for it. */
 void bucket_trust_address(struct txn *txn, const struct decision *decision,
                           const struct quota *quota);

@@ -36,6 +36,13 @@ struct rate ceiling_rate(const struct limit *limit, struct rate rate)
     return rate;
 }
 
+/* A level drains at one rate, so plans cannot share it. A key, or "all:PLAN", has only one. */
+static bool is_apart(const struct allowance *allowance, const char *label)
+{
+    return allowance->plan != NULL && allowance->has_rate && rate_drains(&allowance->rate) &&
+           !string_after(label, "key:") && !string_after(label, "all:");
+}
+
 struct quota quota_of(const struct limit *limit, const struct allowance *allowance,
                       struct label label, bool is_ceiling)
 {
@@ -44,6 +51,7 @@ struct quota quota_of(const struct limit *limit, const struct allowance *allowan
         .label = label,
         .is_ceiling = is_ceiling,
         .rate = is_ceiling ? ceiling_rate(limit, allowance->rate) : allowance->rate,
+        .plan = is_apart(allowance, label.text) ? allowance->plan : NULL,
     };
 }
 

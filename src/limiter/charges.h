@@ -14,6 +14,7 @@ struct quota {
     struct label label;
     bool is_ceiling;
     struct rate rate; /* its plan's; may be unlimited */
+    const char *plan; /* if that has a bucket apart from the owner's other plans; else NULL */
     int64_t slots;
 };
 

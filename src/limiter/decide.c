@@ -129,12 +129,16 @@ static void ask_store(struct decision *decision, struct ruling *rulings, bool pe
         .peek = peek,
     };
     for (enum tier_name tier = store->first_tier; tier < TIERS && needs_store(decision); tier++) {
+        decision->tier = tier;
         const enum store_result result = store_run_on(store, tier, judge_and_charge, &judging);
-        decision->tier = result == STORE_UNCOMMITTED ? TIER_MEMORY : tier;
-        if (result == STORE_COMMITTED || (result == STORE_UNCOMMITTED && is_all_local(decision)))
+        if (result == STORE_COMMITTED)
             return;
-        if (result == STORE_UNCOMMITTED)
+        if (result == STORE_UNCOMMITTED) {
+            decision->tier = TIER_MEMORY;
+            if (is_all_local(decision))
+                return;
             limiter_cancel(decision);
+        }
         apply_on_error(rulings, count);
     }
 }

@@ -57,13 +57,13 @@ static void correct_all(struct txn *txn, void *context)
     }
 }
 
-static struct decision apply(struct settling *settling)
+/* Stores the corrections, and then revises a copy of their decision by them. */
+static void apply(struct settling *settling, struct decision *copy)
 {
-    struct decision corrected = *settling->decision;
     if (settling->count == 0 ||
-        !store_amend(corrected.limiter->store, corrected.tier, correct_all, settling))
-        return corrected;
-    struct ruling *rulings = decision_revise(&corrected);
+        !store_amend(copy->limiter->store, copy->tier, correct_all, settling))
+        return;
+    struct ruling *rulings = decision_revise(copy);
     for (size_t i = 0; i < settling->count; i++) {
         const struct correction *correction = &settling->items[i];
         struct ruling *ruling = &rulings[correction->ruling];
@@ -72,7 +72,6 @@ static struct decision apply(struct settling *settling)
         ruling->own.standing = correction->own;
         ruling->ceiling.standing = correction->ceiling;
     }
-    return corrected;
 }
 
 static int64_t measured_cost(const struct ruling *ruling, const struct usage *usage)
@@ -106,7 +105,9 @@ struct settlement limiter_settle(const struct settlement *earlier, const struct 
             *ARENA_APPEND(decision->arena, &settling) =
                 (struct correction){.ruling = i, .cost = cost, .refunded = refunded};
     }
-    return (struct settlement){apply(&settling), is_final};
+    struct settlement settlement = {*decision, is_final};
+    apply(&settling, &settlement.decision);
+    return settlement;
 }
 
 struct decision limiter_cancel(const struct decision *decision)
@@ -116,5 +117,7 @@ struct decision limiter_cancel(const struct decision *decision)
         if (decision->rulings.items[i].paid)
             *ARENA_APPEND(decision->arena, &settling) = (struct correction){.ruling = i};
     }
-    return apply(&settling);
+    struct decision cancelled = *decision;
+    apply(&settling, &cancelled);
+    return cancelled;
 }

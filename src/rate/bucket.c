@@ -165,9 +165,8 @@ static int64_t bucket_charge(struct meter *meter, int64_t cost)
 {
     struct bucket_state *state = &meter->bucket;
     struct entries *entries = &state->entries;
-    int64_t time = state->level.time;
-    if (meter->rate->algorithm == LEAKY_BUCKET) /* its delay, rounded down */
-        time = meter->at.now + time_to_drain(meter, 0, max64(meter->rate->amount, 1) - 1);
+    const bool leaky = meter->rate->algorithm == LEAKY_BUCKET;
+    int64_t time = leaky ? meter->at.now + leaky_delay(meter) : state->level.time;
     state->level.whole = min64(state->level.whole + cost, NUMBER_HUGE);
     time = entries_add(entries, min64(max64(time, state->base.time), NUMBER_HUGE), cost);
     while (entries->count > ENTRIES_KEPT)

@@ -14,6 +14,8 @@
 /* Lets costs be summed without overflow, whatever a record holds. */
 #define ENTRY_COST_MAX (2 * RATE_AMOUNT_MAX)
 
+enum { NUMBER_SIZE_MAX = 9 };
+
 static int64_t month_start(int64_t wall, int months_later)
 {
     const time_t seconds = wall / SECOND;
@@ -36,47 +38,65 @@ int64_t rate_window_end(const struct rate *rate, int64_t wall)
     return wall - (wall - origin) % rate->window + rate->window;
 }
 
-void record_add(struct record *record, int64_t number)
+/* Returns where the next number goes. */
+static inline uint8_t *put_number(uint8_t *at, int64_t number)
 {
     uint64_t bits = (uint64_t)max64(number, 0);
-    do {
-        assert(record->size < RECORD_MAX);
-        record->bytes[record->size++] = (uint8_t)((bits & 0x7f) | (bits > 0x7f ? 0x80 : 0));
-        bits >>= 7;
-    } while (bits != 0);
+    for (; bits > 0x7f; bits >>= 7)
+        *at++ = (uint8_t)(bits | 0x80);
+    *at = (uint8_t)bits;
+    return at + 1;
 }
 
-int64_t record_next(const struct record *record, uint16_t *offset)
+static inline int64_t get_number(const struct record *record, uint16_t *offset)
 {
+    if (*offset < record->size && record->bytes[*offset] < 0x80) /* as most are */
+        return record->bytes[(*offset)++];
     uint64_t bits = 0;
-    for (int shift = 0; *offset < record->size && shift < 63; shift += 7) {
-        const uint8_t byte = record->bytes[(*offset)++];
+    size_t at = *offset;
+    for (int shift = 0; at < record->size && shift < 63; shift += 7) {
+        const uint8_t byte = record->bytes[at++];
         bits |= (uint64_t)(byte & 0x7f) << shift;
         if (byte < 0x80)
             break;
     }
+    *offset = (uint16_t)at;
     return min64((int64_t)bits, NUMBER_HUGE);
+}
+
+void record_add(struct record *record, int64_t number)
+{
+    assert(record->size + NUMBER_SIZE_MAX <= RECORD_MAX);
+    record->size = (uint16_t)(put_number(record->bytes + record->size, number) - record->bytes);
+}
+
+int64_t record_next(const struct record *record, uint16_t *offset)
+{
+    return get_number(record, offset);
 }
 
 void entries_read(struct entries *entries, int64_t start, const struct record *record,
                   uint16_t offset)
 {
-    entries->count = (int)min64(record_next(record, &offset), ENTRIES_MAX);
+    entries->count = (int)min64(get_number(record, &offset), ENTRIES_MAX);
     for (int i = 0; i < entries->count; i++) {
-        start = min64(start + record_next(record, &offset), NUMBER_HUGE);
-        const int64_t cost = min64(record_next(record, &offset), ENTRY_COST_MAX);
+        start = min64(start + get_number(record, &offset), NUMBER_HUGE);
+        const int64_t cost = min64(get_number(record, &offset), ENTRY_COST_MAX);
         entries->items[i] = (struct entry){start, cost};
     }
 }
 
 void entries_write(const struct entries *entries, int64_t start, struct record *record)
 {
-    assert(entries->count <= ENTRIES_MAX);
-    record_add(record, entries->count);
-    for (int i = 0; i < entries->count; start = entries->items[i++].time) {
-        record_add(record, entries->items[i].time - start);
-        record_add(record, entries->items[i].cost);
+    const int count = entries->count;
+    assert(record->size + (1 + 2 * count) * NUMBER_SIZE_MAX <= RECORD_MAX);
+    uint8_t *at = put_number(record->bytes + record->size, count);
+    for (const struct entry *entry = entries->items; entry < entries->items + count; entry++) {
+        const int64_t time = entry->time;
+        at = put_number(put_number(at, time - start), entry->cost);
+        start = time;
     }
+    record->size = (uint16_t)(at - record->bytes);
 }
 
 int64_t entries_add(struct entries *entries, int64_t time, int64_t cost)

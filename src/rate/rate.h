@@ -41,6 +41,12 @@ struct record {
     uint8_t bytes[RECORD_MAX];
 };
 
+/* Whether its use is a level that drains, rather than a count that lapses. */
+static inline bool rate_drains(const struct rate *rate)
+{
+    return rate->algorithm == TOKEN_BUCKET || rate->algorithm == LEAKY_BUCKET;
+}
+
 /* The length of the window that holds the wall time `wall`. */
 int64_t rate_window_at(const struct rate *rate, int64_t wall);
 /* The wall time at which the aligned window that holds `wall` ends. */

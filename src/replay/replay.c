@@ -150,7 +150,7 @@ static void add_demand(struct txn *txn, void *context)
     struct asking *asking = context;
     struct quota boundless = *asking->quota;
     boundless.rate.amount = RATE_AMOUNT_MAX;
-    if (boundless.rate.algorithm == TOKEN_BUCKET || boundless.rate.algorithm == LEAKY_BUCKET)
+    if (rate_drains(&boundless.rate))
         boundless.rate.algorithm = SLIDING_LOG;
     struct bucket bucket;
     bucket_open(&bucket, txn, bucket_id(&boundless), &boundless.rate);

@@ -351,6 +351,18 @@ def test_past_max_clients_newcomers_share_buckets_and_nobody_is_evicted(site, se
     assert site.totals("a")["clients"] == 6
 
 
+def test_show_and_reset_find_a_client_in_overflow(site, serve):
+    worker = serve("[limit a]\nper = param:user\nrate = 2/hour", store="max_clients = 1")
+    assert worker.ask("/?user=first").status == 200
+    assert worker.statuses(3, "/?user=ann") == [200, 200, 429]
+    [entry] = site.json("show", "ann")["limits"]
+    assert (entry["overflow"], entry["used"]) == (True, 2)
+    assert "a (overflow)" in site.run("reset", "ann").stdout
+    assert worker.statuses(3, "/?user=ann") == [200, 200, 429]
+    [entry] = site.json("show", "ann")["limits"]
+    assert (entry["overflow"], entry["used"]) == (False, 2)
+
+
 def test_no_secret_reaches_the_store_or_the_log(site, serve):
     worker = serve(
         "".join(

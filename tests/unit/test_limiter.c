@@ -193,7 +193,7 @@ TEST(newcomers_past_max_clients_share_buckets_and_evict_nobody)
     assert_true(!passes(known) && !known->rulings.items[0].own.overflowed);
     elapse(MINUTE);
     visit_many(&limiter, "198.51.100.1", 200);
-    assert_false(visit(&limiter, "198.51.100.1", "/")->rulings.items[0].own.overflowed);
+    assert_false(visit(&limiter, "198.51.100.2", "/")->rulings.items[0].own.overflowed);
 }
 
 TEST(a_refund_is_taken_first_and_returned_on_success)
@@ -331,17 +331,87 @@ TEST(a_whole_burst_is_refunded_in_any_order)
 
 TEST(a_dropped_waiters_turn_is_reused_only_if_nobody_waits_behind_it)
 {
-    start("[limit]\nrate = 3/s\nalgorithm = leaky-bucket");
+    start("[limit]\nrate = 2/s\nalgorithm = leaky-bucket");
     struct decision *line[5];
     for (size_t i = 0; i < COUNT_OF(line); i++)
         line[i] = ann("/");
     visit_turn_away(line[1]);
     visit_turn_away(line[3]);
     struct decision *last = ann("/");
-    assert_int_equal(last->delay, 1667);
+    assert_int_equal(last->delay, 2500);
     visit_turn_away(line[4]);
     visit_turn_away(last);
-    assert_int_equal(ann("/")->delay, 1000);
+    assert_int_equal(ann("/")->delay, 1500);
+}
+
+static bool user_passes(void)
+{
+    return passes(visit_with(
+        &limiter, request_with(PARAMS("REMOTE_ADDR=" ANN, "AUTH_TYPE=Basic", "REMOTE_USER=ann"))));
+}
+
+TEST(a_plan_drains_no_bucket_but_its_own)
+{
+    start("[limit]\nper = ip\nalgorithm = token-bucket\nrate = 5/min\nrate.user = 6000/min");
+    int anonymous = 0;
+    for (int i = 0; i < 100; i++, elapse(30)) {
+        assert_true(user_passes());
+        anonymous += passes(ann("/"));
+    }
+    assert_int_equal(anonymous, 5);
+    assert_true(visit_reset(&limiter, ANN) && passes(ann("/")));
+}
+
+TEST(a_plan_that_is_given_its_own_rate_keeps_what_it_used)
+{
+    start("[limit]\nper = ip\nalgorithm = token-bucket\nrate = 2/min");
+    assert_true(user_passes() && user_passes());
+    reload("[limit]\nper = ip\nalgorithm = token-bucket\nrate = 2/min\nrate.user = 3/min");
+    assert_true(user_passes());
+    assert_false(user_passes());
+    assert_true(visit_reset(&limiter, ANN) && user_passes() && user_passes() && user_passes());
+}
+
+TEST(a_long_log_follows_its_client_out_of_overflow)
+{
+    start("[store]\nmax_clients = 1\n[limit]\nrate = 100/min");
+    visit(&limiter, BOB, "/");
+    elapse(MINUTE - SECOND);
+    for (int i = 0; i < 70; i++, elapse(1))
+        assert_true(passes(ann("/")));
+    elapse(SECOND);
+    assert_int_equal(visit_many(&limiter, ANN, 100), 30);
+    elapse(MINUTE - SECOND);
+    assert_int_equal(visit_many(&limiter, ANN, 100), 70);
+}
+
+static size_t entries_shown(const char *client)
+{
+    struct account account;
+    assert_true(
+        account_find(&limiter, &scratch, &(struct account_query){.client = client}, &account));
+    return account.entries.count;
+}
+
+TEST(reset_lets_one_client_out_of_overflow_and_no_other)
+{
+    start("[store]\nmax_clients = 1\n[limit name]\nper = param:user\nrate = 1/hour\nrefund = 302\n"
+          "values_per_address = 1\n[limit address]\nper = ip\nrate = 1/hour\nrefund = 302");
+    for (unsigned i = 0; i < 40000; i++)
+        visit(&limiter, arena_printf(&scratch, "2001:db8:%x::1", i), numbered("/?user=", (int)i));
+    assert_false(passes(ann("/?user=ann")));
+    assert_int_equal(entries_shown("Ann"), 1);
+    assert_int_equal(entries_shown(ANN), 2);
+    assert_true(visit_reset(&limiter, "Ann") && visit_reset(&limiter, ANN));
+    assert_int_equal(entries_shown("Ann") + entries_shown(ANN), 0);
+    for (int i = 0; i < 50; i++) {
+        struct decision *login = ann("/?user=ann");
+        assert_true(passes(login));
+        visit_answer(login, 302, -1);
+        assert_false(passes(visit(&limiter, BOB, "/?user=bob")));
+    }
+    assert_true(passes(ann("/?user=ann")));
+    assert_false(passes(ann("/?user=ann")));
 }
 
 int main(void)
@@ -370,6 +440,10 @@ int main(void)
         cmocka_unit_test(late_refunds_fill_a_token_bucket_only_once),
         cmocka_unit_test(a_whole_burst_is_refunded_in_any_order),
         cmocka_unit_test(a_dropped_waiters_turn_is_reused_only_if_nobody_waits_behind_it),
+        cmocka_unit_test(a_plan_drains_no_bucket_but_its_own),
+        cmocka_unit_test(a_plan_that_is_given_its_own_rate_keeps_what_it_used),
+        cmocka_unit_test(a_long_log_follows_its_client_out_of_overflow),
+        cmocka_unit_test(reset_lets_one_client_out_of_overflow_and_no_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

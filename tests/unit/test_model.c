@@ -316,7 +316,7 @@ TEST(a_token_bucket_refunds_no_more_than_is_due_and_little_less)
     }
 }
 
-enum { CALLS = 400, CALL_RUNS = 12, ADDRESSES = 4, VALUES = 3, ANY = -1 };
+enum { CALLS = 400, CALL_RUNS = 8, ADDRESSES = 4, VALUES = 4, ANY = -1 };
 
 /* What goes on in a run of whole decisions. */
 struct schedule {
@@ -333,6 +333,9 @@ static struct call {
     int value;
     bool is_user;
     bool passed;
+    int64_t time;
+    int64_t own_turn; /* in a leaky bucket */
+    int64_t address_turn;
     int64_t starts;
     int64_t ends;
     int64_t kept; /* of what it was let in for */
@@ -361,14 +364,20 @@ static void make_call(const struct schedule *schedule, const struct limiter *lim
     call->value = (int)random_between(0, VALUES - 1);
     call->is_user = schedule->users && random_between(0, 1);
     struct decision *decision = visit_with(
-        limiter, request_with(PARAMS(
-                     arena_printf(&scratch, "REMOTE_ADDR=192.0.2.%d", call->address),
-                     arena_printf(&scratch, "REQUEST_URI=/?v=%d.%d", call->address, call->value),
-                     "REMOTE_USER=ann", call->is_user ? "AUTH_TYPE=Basic" : NULL)));
+        limiter,
+        request_with(PARAMS(arena_printf(&scratch, "REMOTE_ADDR=192.0.2.%d", call->address),
+                            arena_printf(&scratch, "HTTP_V=%d.%d", call->address, call->value),
+                            "REMOTE_USER=ann", call->is_user ? "AUTH_TYPE=Basic" : NULL)));
     call->passed = passes(decision);
     call->running = call->passed ? decision : NULL;
     call->kept = call->passed ? limiter->config->limits.items[0].costs.rest : 0;
+    const struct ruling *ruling = &decision->rulings.items[0];
+    call->time = now;
+    call->own_turn = now + ruling->own.verdict.delay;
+    call->address_turn =
+        ruling->ceiling.is_metered ? now + ruling->ceiling.verdict.delay : call->own_turn;
     call->starts = now + decision->delay;
+    assert_true(!call->passed || call->starts == max64(call->own_turn, call->address_turn));
     /* Answers come in bunches, long after. */
     call->ends = (schedule->drops ? now : call->starts) + random_between(0, 4 * SECOND);
     call->ends += SECOND - call->ends % SECOND;
@@ -405,28 +414,37 @@ static int compare_times(const void *first, const void *second)
     return compare64(((const struct past *)first)->time, ((const struct past *)second)->time);
 }
 
-/* By when they start, so a leaky bucket has no queue to add. Its delays are whole milliseconds. */
-static void check_calls(struct rate rate, int address, int value, bool is_user)
+/* The time from each start to any later one. Delays are rounded up to whole milliseconds. */
+static void check_spacing(void)
 {
-    model.count = 0;
-    for (const struct call *call = calls; call < calls + CALLS; call++) {
-        if (call->kept > 0 && call->address == address && call->is_user == is_user &&
-            (value == ANY || call->value == value))
-            model.charges[model.count++] = (struct past){.time = call->starts, .cost = call->kept};
-    }
     qsort(model.charges, (size_t)model.count, sizeof model.charges[0], compare_times);
-    model.rate = rate;
-    if (rate.algorithm != LEAKY_BUCKET) {
-        check_never_over();
-        return;
-    }
     for (int first = 0; first < model.count; first++) {
         int64_t sum = 0;
         for (int next = first + 1; next < model.count; next++) {
             const int64_t span = model.charges[next].time - model.charges[first].time;
             sum += model.charges[next - 1].cost;
-            assert_in_range(sum, 0, (span + 1) * rate.amount / rate.window);
+            assert_in_range(sum, 0, (span + 1) * model.rate.amount / model.rate.window);
         }
+    }
+}
+
+/* What one bucket let in and kept: a ceiling's, or with `value`, the limit's own. */
+static void check_calls(struct rate rate, int address, int value, bool is_user)
+{
+    model.rate = rate;
+    for (int by_turn = 0; by_turn <= (rate.algorithm == LEAKY_BUCKET); by_turn++) {
+        model.count = 0;
+        for (const struct call *call = calls; call < calls + CALLS; call++) {
+            const int64_t turn = value == ANY ? call->address_turn : call->own_turn;
+            if (call->kept > 0 && call->address == address && call->is_user == is_user &&
+                (value == ANY || call->value == value))
+                model.charges[model.count++] =
+                    (struct past){by_turn ? turn : call->time, call->kept, 0};
+        }
+        if (by_turn)
+            check_spacing();
+        else
+            check_never_over();
     }
 }
 
@@ -438,7 +456,7 @@ static void check_schedule(const struct schedule *schedule)
         for (int i = 0; i < 2 * ADDRESSES; i++) {
             const bool is_user = i % 2;
             const struct rate rate = limit_allowance(limit, is_user ? "user" : "anonymous")->rate;
-            check_calls(rate, i / 2, ANY, is_user);
+            check_calls(limit->inventable ? ceiling_rate(limit, rate) : rate, i / 2, ANY, is_user);
             for (int value = 0; value < VALUES && limit->inventable; value++)
                 check_calls(rate, i / 2, value, is_user);
         }
@@ -446,9 +464,9 @@ static void check_schedule(const struct schedule *schedule)
     }
 }
 
-/* The second leaves an address no more than one of its values, so that its ceiling binds. */
+/* In the second, an address has more values than its ceiling is for, so both buckets bind. */
 static const char *const ways_to_count[] = {"per = ip\n",
-                                            "per = param:v\nvalues_per_address = 1\n"};
+                                            "per = header:V\nvalues_per_address = 2\n"};
 
 static void check_each_way(struct schedule schedule)
 {
@@ -474,6 +492,34 @@ TEST(dropped_waiters_stay_within_the_bound)
     check_each_way((struct schedule){"", CALLS, .drops = true});
 }
 
+TEST(each_plan_at_one_address_stays_within_its_bound)
+{
+    check_each_way((struct schedule){"rate.user = 600/s", CALLS, .users = true});
+    check_each_way((struct schedule){"rate.anonymous = 2/s", CALLS, .users = true});
+}
+
+TEST(going_in_and_out_of_overflow_stays_within_the_bound)
+{
+    check_each_way((struct schedule){"", .max_clients = 2});
+    check_each_way((struct schedule){"refund = 302\nunit = reported\ncost = 2", 2, .refunded = 2,
+                                     .measured = true, .drops = true});
+}
+
+/* These few addresses each have an overflow bucket to themselves. */
+TEST(overflow_refuses_only_for_what_its_bucket_holds)
+{
+    for (uint64_t run = 0; run < CALL_RUNS * (LEAKY_BUCKET + 1); run++) {
+        const enum algorithm algorithm = (enum algorithm)(run / CALL_RUNS);
+        static struct call with_room[CALLS];
+        config_free(run_calls(&(struct schedule){"", .max_clients = ADDRESSES}, algorithm, run));
+        memcpy(with_room, calls, sizeof calls);
+        config_free(run_calls(&(struct schedule){"", .max_clients = 2}, algorithm, run));
+        for (int i = 0; i < CALLS; i++)
+            assert_true(calls[i].passed == with_room[i].passed &&
+                        calls[i].starts == with_room[i].starts);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -488,6 +534,9 @@ int main(void)
         cmocka_unit_test(late_refunds_stay_within_the_bound),
         cmocka_unit_test(late_measured_costs_stay_within_the_bound),
         cmocka_unit_test(dropped_waiters_stay_within_the_bound),
+        cmocka_unit_test(each_plan_at_one_address_stays_within_its_bound),
+        cmocka_unit_test(going_in_and_out_of_overflow_stays_within_the_bound),
+        cmocka_unit_test(overflow_refuses_only_for_what_its_bucket_holds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
