@@ -60,7 +60,7 @@ static const char *verdict_in_words(struct arena *arena, const struct reading *r
 static void add_row(struct table *table, const struct reading *reading)
 {
     struct arena *arena = table->arena;
-    const struct quota *quota = reading->quota;
+    const struct bucket_quota *quota = reading->quota;
     if (quota == NULL)
         return;
     const char *rate = describe_rate(arena, &quota->rate, quota->limit->unit);
@@ -101,7 +101,7 @@ static void print_for_people(struct arena *arena, const struct decision *decisio
 
 static void add_reading(struct json *json, const struct reading *reading)
 {
-    const struct quota *quota = reading->quota;
+    const struct bucket_quota *quota = reading->quota;
     if (quota == NULL)
         return;
     json_open_object(json, NULL);

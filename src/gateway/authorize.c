@@ -42,7 +42,7 @@ static struct decision repeat_pass(const struct limiter *limiter, struct request
     return decision;
 }
 
-struct decision authorize_decide(const struct limiter *limiter, struct request *request)
+static struct decision decide_once(const struct limiter *limiter, struct request *request)
 {
     struct host *host = limiter->store->host;
     const char *request_id = request_param(request, "FCGILIMIT_REQUEST_ID");
@@ -58,7 +58,7 @@ struct decision authorize_decide(const struct limiter *limiter, struct request *
     return admission.decision;
 }
 
-struct reply authorize_pass(const struct decision *decision)
+static struct reply reply_of_pass(const struct decision *decision)
 {
     struct reply reply = {.status = 200};
     quota_headers(&reply.headers, decision, NULL);
@@ -67,7 +67,8 @@ struct reply authorize_pass(const struct decision *decision)
     return reply;
 }
 
-void authorize_pack(struct reply *refusal, const struct request *request, const char *logged)
+/* What was `logged` goes along, as only the second request can have an error log of its own. */
+static void pack(struct reply *refusal, const struct request *request, const char *logged)
 {
     struct reply outer = {.status = 403};
     text_put(&outer.headers, text_string(&refusal->headers));
@@ -80,6 +81,21 @@ void authorize_pack(struct reply *refusal, const struct request *request, const 
                                  (const uint8_t *)answer.bytes, answer.size, PACKING));
     text_free(&answer);
     *refusal = outer;
+}
+
+struct reply authorize(const struct limiter *limiter, struct request *request, bool is_authorizer)
+{
+    struct text logged = {0};
+    request->program = "";
+    log_copy_to(&logged);
+    const struct decision decision = decide_once(limiter, request);
+    log_copy_to(NULL);
+    const bool passes = decision.answer == ANSWER_PASS;
+    struct reply reply = passes ? reply_of_pass(&decision) : reply_of_refusal(&decision, request);
+    if (!passes && !is_authorizer)
+        pack(&reply, request, text_string(&logged));
+    text_free(&logged);
+    return reply;
 }
 
 bool authorize_unpack(const struct request *request, struct text *out)

@@ -4,15 +4,12 @@
 #include "answer/reply.h"
 #include "limiter/limiter.h"
 
-/* Charges the request, unless the server has asked about it before. */
-struct decision authorize_decide(const struct limiter *limiter, struct request *request);
-struct reply authorize_pass(const struct decision *decision);
-
 /*
- * nginx turns any refusal but a 403 into a 500, and drops its body. So it gets a 403 with the
- * true answer packed in a header, and hands that back in FCGILIMIT_ANSWER to have it unpacked.
- * What was `logged` goes along, as only that second request can have an error log of its own.
+ * Charges the request, unless the server has asked about it before.
+ *
+ * nginx, which does not use FastCGI's authorizer role, turns any refusal but a 403 into a 500, and
+ * drops its body. So it gets a 403 with the true answer packed in a header, and hands that back.
  */
-void authorize_pack(struct reply *refusal, const struct request *request, const char *logged);
-/* False if there is no such answer. */
+struct reply authorize(const struct limiter *limiter, struct request *request, bool is_authorizer);
+/* Appends the answer that was handed back in FCGILIMIT_ANSWER. False if there is none. */
 bool authorize_unpack(const struct request *request, struct text *out);

@@ -76,22 +76,6 @@ static void respond(const struct limiter *limiter, struct exchange *exchange,
     }
 }
 
-static void authorize(const struct limiter *limiter, struct exchange *exchange,
-                      struct request *request)
-{
-    struct text logged = {0};
-    request->program = "";
-    log_copy_to(&logged);
-    const struct decision decision = authorize_decide(limiter, request);
-    log_copy_to(NULL);
-    const bool passes = decision.answer == ANSWER_PASS;
-    struct reply reply = passes ? authorize_pass(&decision) : reply_of_refusal(&decision, request);
-    if (!passes && !exchange->is_authorizer)
-        authorize_pack(&reply, request, text_string(&logged));
-    text_free(&logged);
-    send_reply(exchange, request, reply);
-}
-
 static void hand_back_refusal(struct exchange *exchange, struct request *request)
 {
     struct text answer = {0};
@@ -150,7 +134,7 @@ void gateway_handle(const struct limiter *limiter, struct exchange *exchange)
     if (mode == MODE_RESPOND) {
         respond(limiter, exchange, &request);
     } else if (mode == MODE_AUTH) {
-        authorize(limiter, exchange, &request);
+        send_reply(exchange, &request, authorize(limiter, &request, exchange->is_authorizer));
     } else if (mode == MODE_REFUSAL) {
         hand_back_refusal(exchange, &request);
     } else if (mode != MODE_UNKNOWN) {

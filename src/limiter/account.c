@@ -76,7 +76,7 @@ static void find_labels(struct search *search)
     add_combinations(search, host_top(store->host, TOP_HEAVIEST));
 }
 
-static bool is_listed(const struct search *search, const struct quota *quota)
+static bool is_listed(const struct search *search, const struct bucket_quota *quota)
 {
     for (size_t i = 0; i < search->account->entries.count; i++) {
         const struct account_entry *other = &search->account->entries.items[i];
@@ -87,7 +87,7 @@ static bool is_listed(const struct search *search, const struct quota *quota)
 }
 
 /* Any label falls on some overflow bucket, so it must be one that the limit would give. */
-static bool is_counted_as(const struct search *search, const struct quota *quota)
+static bool is_counted_as(const struct search *search, const struct bucket_quota *quota)
 {
     const struct client *client = &search->account->client;
     const struct limit *limit = quota->limit;
@@ -108,7 +108,7 @@ static bool is_counted_as(const struct search *search, const struct quota *quota
            quota->label.hash;
 }
 
-static void add_entry(const struct search *search, const struct quota *quota,
+static void add_entry(const struct search *search, const struct bucket_quota *quota,
                       const struct meter *meter, bool is_overflow)
 {
     const struct standing standing = meter_standing(meter);
@@ -117,7 +117,7 @@ static void add_entry(const struct search *search, const struct quota *quota,
             *quota, is_overflow, standing, .retry = meter_judge(meter, 1).retry};
 }
 
-static void visit_bucket(struct txn *txn, const struct search *search, struct quota quota,
+static void visit_bucket(struct txn *txn, const struct search *search, struct bucket_quota quota,
                          bool is_anonymous)
 {
     struct bucket bucket;

@@ -4,7 +4,7 @@
 #include "limiter/decision.h"
 
 struct account_entry {
-    struct quota quota;
+    struct bucket_quota quota;
     bool is_overflow; /* it is counted along with others, past `max_clients` */
     struct standing standing;
     int64_t retry;  /* until a request of cost 1 would fit */

@@ -40,7 +40,7 @@ static void add_claim(struct application *application, const struct reading *rea
 
 static void add_claims(struct application *application, const struct reading *reading)
 {
-    const struct quota *quota = reading->quota;
+    const struct bucket_quota *quota = reading->quota;
     const struct limit *limit = quota->limit;
     const bool for_all = limit_counts_per(limit, PER_ALL);
     /* Plans divide a rate. Slots are the machine's, so all plans share them. */
@@ -61,7 +61,7 @@ static void add_claims(struct application *application, const struct reading *re
 
 static void add_needs(struct application *application, const struct reading *reading, bool dry_run)
 {
-    const struct quota *quota = reading->quota;
+    const struct bucket_quota *quota = reading->quota;
     if (quota == NULL || quota->limit->dry_run != dry_run)
         return;
     if (quota->slots > 0)
@@ -98,7 +98,8 @@ static bool wants_seat(const struct decision *decision)
 }
 
 /* Revises a decision, so that the bucket of `quota` refuses. */
-static void refuse(struct decision *decision, const struct quota *quota, enum refusal refusal)
+static void refuse(struct decision *decision, const struct bucket_quota *quota,
+                   enum refusal refusal)
 {
     struct ruling *ruling = decision_revise(decision);
     while (ruling->limit != quota->limit)

@@ -15,7 +15,7 @@ uint64_t ban_id(const struct limit *limit, uint64_t label_hash)
     return row_id(ROW_BAN, hash_pair(limit->name_id, label_hash));
 }
 
-const char *ban_culprit(const struct decision *decision, const struct quota *quota)
+const char *ban_culprit(const struct decision *decision, const struct bucket_quota *quota)
 {
     return quota->limit->inventable ? decision->client.address : quota->label.text;
 }
@@ -27,7 +27,8 @@ static int64_t time_left(struct txn *txn, const struct decision *decision,
     return txn_get(txn, &row) ? row.record.expires - txn->at.now : 0;
 }
 
-int64_t ban_time_left(struct txn *txn, const struct decision *decision, const struct quota *quota)
+int64_t ban_time_left(struct txn *txn, const struct decision *decision,
+                      const struct bucket_quota *quota)
 {
     if (quota->limit->ban.duration == 0)
         return 0;

@@ -16,9 +16,10 @@ struct automatic_bans {
 
 uint64_t ban_id(const struct limit *limit, uint64_t label_hash);
 /* The label that answers for a quota: its own, or the address if its own can be invented. */
-const char *ban_culprit(const struct decision *decision, const struct quota *quota);
+const char *ban_culprit(const struct decision *decision, const struct bucket_quota *quota);
 /* How long the quota's client is still banned from its limit, or 0. */
-int64_t ban_time_left(struct txn *txn, const struct decision *decision, const struct quota *quota);
+int64_t ban_time_left(struct txn *txn, const struct decision *decision,
+                      const struct bucket_quota *quota);
 /* Counts a refusal by the rate, if there is one. If that starts a ban, the ban now refuses. */
 void ban_count_refusal(const struct decision *decision, struct ruling *ruling);
 /* Up to BANS_LISTED_MAX of them. False if the store failed. */

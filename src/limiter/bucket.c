@@ -55,7 +55,7 @@ void bucket_save(struct bucket *bucket)
 }
 
 /* Usage is kept by the limit's name, unit and `per`, the algorithm, the window, and the owner. */
-static uint64_t id_for(const struct quota *quota, uint64_t owner)
+static uint64_t id_for(const struct bucket_quota *quota, uint64_t owner)
 {
     const struct rate *rate = &quota->rate;
     const uint64_t kind =
@@ -64,13 +64,13 @@ static uint64_t id_for(const struct quota *quota, uint64_t owner)
     return row_id(ROW_BUCKET, hash_pair(shape, owner));
 }
 
-static uint64_t id_in_plan(const struct quota *quota, uint64_t owner)
+static uint64_t id_in_plan(const struct bucket_quota *quota, uint64_t owner)
 {
     const char *plan = quota->plan;
     return id_for(quota, plan != NULL ? hash_bytes(owner, plan, strlen(plan)) : owner);
 }
 
-uint64_t bucket_id(const struct quota *quota)
+uint64_t bucket_id(const struct bucket_quota *quota)
 {
     return id_in_plan(quota, quota->label.hash);
 }
@@ -88,12 +88,12 @@ static bool exists(struct txn *txn, uint64_t id)
     return txn_get(txn, &row);
 }
 
-static uint64_t pardon_id(const struct quota *quota)
+static uint64_t pardon_id(const struct bucket_quota *quota)
 {
     return row_id(ROW_TRUST, hash_pair(bucket_id(quota), 0));
 }
 
-bool bucket_open_overflow(struct bucket *bucket, struct txn *txn, const struct quota *quota)
+bool bucket_open_overflow(struct bucket *bucket, struct txn *txn, const struct bucket_quota *quota)
 {
     const uint64_t id = id_for(quota, quota->label.hash % OVERFLOW_BUCKETS);
     if (quota->rate.amount == 0 || quota->label.is_shared ||
@@ -104,12 +104,12 @@ bool bucket_open_overflow(struct bucket *bucket, struct txn *txn, const struct q
     return true;
 }
 
-void bucket_pardon(struct txn *txn, const struct quota *quota)
+void bucket_pardon(struct txn *txn, const struct bucket_quota *quota)
 {
     trust(txn, pardon_id(quota));
 }
 
-static bool earns_trust(const struct decision *decision, const struct quota *quota)
+static bool earns_trust(const struct decision *decision, const struct bucket_quota *quota)
 {
     const struct limit *limit = quota->limit;
     return limit->refund.count > 0 && !quota->is_ceiling && !quota->label.is_shared &&
@@ -117,7 +117,7 @@ static bool earns_trust(const struct decision *decision, const struct quota *quo
            !limit_counts_per(limit, PER_IP);
 }
 
-static uint64_t trust_id(const struct decision *decision, const struct quota *quota)
+static uint64_t trust_id(const struct decision *decision, const struct bucket_quota *quota)
 {
     const uint64_t address_hash = store_hash(decision->limiter->store, decision->client.address);
     return row_id(ROW_TRUST,
@@ -125,14 +125,14 @@ static uint64_t trust_id(const struct decision *decision, const struct quota *qu
 }
 
 void bucket_trust_address(struct txn *txn, const struct decision *decision,
-                          const struct quota *quota)
+                          const struct bucket_quota *quota)
 {
     if (earns_trust(decision, quota))
         trust(txn, trust_id(decision, quota));
 }
 
 static uint64_t owner_of(struct txn *txn, const struct decision *decision,
-                         const struct quota *quota)
+                         const struct bucket_quota *quota)
 {
     if (!earns_trust(decision, quota) || !exists(txn, trust_id(decision, quota)))
         return quota->label.hash;
@@ -151,7 +151,7 @@ static bool can_overflow(const struct decision *decision, const struct reading *
 bool bucket_find(struct bucket *bucket, struct txn *txn, const struct decision *decision,
                  const struct reading *reading)
 {
-    const struct quota *quota = reading->quota;
+    const struct bucket_quota *quota = reading->quota;
     const uint64_t owner = owner_of(txn, decision, quota);
     const uint64_t id = id_in_plan(quota, owner);
     const uint32_t family = limit_family(quota->limit);

@@ -16,15 +16,15 @@ bool bucket_open(struct bucket *bucket, struct txn *txn, uint64_t id, const stru
 bool bucket_find(struct bucket *bucket, struct txn *txn, const struct decision *decision,
                  const struct reading *reading);
 /* Opens the one that would count an anonymous owner with none of its own. False if none would. */
-bool bucket_open_overflow(struct bucket *bucket, struct txn *txn, const struct quota *quota);
+bool bucket_open_overflow(struct bucket *bucket, struct txn *txn, const struct bucket_quota *quota);
 void bucket_save(struct bucket *bucket);
 /* Keeps the owner out of overflow for a while, whatever `max_clients` says. */
-void bucket_pardon(struct txn *txn, const struct quota *quota);
+void bucket_pardon(struct txn *txn, const struct bucket_quota *quota);
 /* After a refund: where a field's value is counted, this address gets its own bucket for it. */
 void bucket_trust_address(struct txn *txn, const struct decision *decision,
-                          const struct quota *quota);
+                          const struct bucket_quota *quota);
 
-uint64_t bucket_id(const struct quota *quota);
+uint64_t bucket_id(const struct bucket_quota *quota);
 uint32_t limit_family(const struct limit *limit);
 
 /* What the host's memory keeps for one label under one limit. */

@@ -43,10 +43,10 @@ static bool is_apart(const struct allowance *allowance, const char *label)
            !string_after(label, "key:") && !string_after(label, "all:");
 }
 
-struct quota quota_of(const struct limit *limit, const struct allowance *allowance,
-                      struct label label, bool is_ceiling)
+struct bucket_quota quota_of(const struct limit *limit, const struct allowance *allowance,
+                             struct label label, bool is_ceiling)
 {
-    return (struct quota){
+    return (struct bucket_quota){
         .limit = limit,
         .label = label,
         .is_ceiling = is_ceiling,

@@ -9,7 +9,7 @@ struct limiter {
 };
 
 /* What a limit allows to the owner of one bucket. */
-struct quota {
+struct bucket_quota {
     const struct limit *limit;
     struct label label;
     bool is_ceiling;
@@ -20,8 +20,9 @@ struct quota {
 
 struct charge {
     int64_t cost;
-    struct quota own;
-    struct quota ceiling; /* holds the address to `values_per_address`; zeroed if there is none */
+    struct bucket_quota own;
+    struct bucket_quota
+        ceiling; /* holds the address to `values_per_address`; zeroed if there is none */
 };
 
 struct charges {
@@ -33,7 +34,7 @@ struct charges {
 struct charges charges_of(const struct limiter *limiter, const struct client *client,
                           struct request *request, bool with_slots);
 /* It has no slots. */
-struct quota quota_of(const struct limit *limit, const struct allowance *allowance,
-                      struct label label, bool is_ceiling);
+struct bucket_quota quota_of(const struct limit *limit, const struct allowance *allowance,
+                             struct label label, bool is_ceiling);
 /* What one address may use under a limit whose values can be invented. */
 struct rate ceiling_rate(const struct limit *limit, struct rate rate);

@@ -143,7 +143,7 @@ static void ask_store(struct decision *decision, struct ruling *rulings, bool pe
     }
 }
 
-static void start_reading(struct reading *reading, const struct quota *quota, int64_t cost)
+static void start_reading(struct reading *reading, const struct bucket_quota *quota, int64_t cost)
 {
     reading->quota = quota;
     reading->cost = cost;

@@ -106,6 +106,6 @@ int64_t reading_available(const struct reading *reading)
 
 const char *reading_client(const struct decision *decision, const struct reading *reading)
 {
-    const struct quota *quota = reading->quota;
+    const struct bucket_quota *quota = reading->quota;
     return limit_counts_per(quota->limit, PER_ALL) ? decision->client.label : quota->label.text;
 }

@@ -10,7 +10,7 @@ extern const char *const refusal_names[];
 
 /* What one bucket showed. */
 struct reading {
-    const struct quota *quota; /* NULL for the ceiling of a limit that has none */
+    const struct bucket_quota *quota; /* NULL for the ceiling of a limit that has none */
     int64_t cost;
     bool is_metered; /* not if it has no rate, or the store failed and on_error has spoken */
     bool overflowed;

@@ -10,7 +10,7 @@
 /* fail2ban bans what follows "addr=", so only a client's own doing is logged with it. */
 static bool is_own_doing(const struct decision *decision, const struct reading *reading)
 {
-    const struct quota *quota = reading->quota;
+    const struct bucket_quota *quota = reading->quota;
     if (!decision->client.origin.known || reading->refusal == REFUSED_STORE)
         return false;
     if (reading->refusal == REFUSED_BAN)
@@ -38,8 +38,8 @@ static const char *exact_address(const struct decision *decision)
                          network_around(decision->client.origin.candidates.items, ADDRESS_BITS));
 }
 
-static uint64_t id_of(const struct decision *decision, const struct quota *quota, enum scope scope,
-                      const char *label)
+static uint64_t id_of(const struct decision *decision, const struct bucket_quota *quota,
+                      enum scope scope, const char *label)
 {
     const bool is_own = label == quota->label.text;
     return scoped_id(quota->limit, scope,
@@ -49,7 +49,7 @@ static uint64_t id_of(const struct decision *decision, const struct quota *quota
 /* A run lasts until the client may try again. */
 static void log_first_of_run(const struct decision *decision, const struct reading *reading)
 {
-    const struct quota *quota = reading->quota;
+    const struct bucket_quota *quota = reading->quota;
     struct host *host = decision->limiter->store->host;
     const uint64_t run = id_of(decision, quota, SCOPE_REFUSAL_RUN, ban_culprit(decision, quota));
     const bool never = reading->verdict.retry == RETRY_NEVER;

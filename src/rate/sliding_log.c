@@ -11,6 +11,8 @@
  * less the sum before the oldest entry that counts, and any entry is found by bisecting segments.
  * A decision reads no segment until that oldest entry lapses, and then usually one.
  */
+#include <assert.h>
+
 #include "rate/algorithm.h"
 #include "util/number.h"
 
@@ -35,6 +37,7 @@ static void write_segment(const struct segment *segment, struct record *record)
 
 static int64_t last_time(const struct segment *segment)
 {
+    assert(segment->entries.count > 0);
     return segment->entries.items[segment->entries.count - 1].time;
 }
 

@@ -138,7 +138,7 @@ static const char *const *params_of(const struct replay *replay, const struct ac
 }
 
 struct asking {
-    const struct quota *quota;
+    const struct bucket_quota *quota;
     int64_t deposit;
     int64_t cost;
     int64_t peak;
@@ -148,7 +148,7 @@ struct asking {
 static void add_demand(struct txn *txn, void *context)
 {
     struct asking *asking = context;
-    struct quota boundless = *asking->quota;
+    struct bucket_quota boundless = *asking->quota;
     boundless.rate.amount = RATE_AMOUNT_MAX;
     if (rate_drains(&boundless.rate))
         boundless.rate.algorithm = SLIDING_LOG;

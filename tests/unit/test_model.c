@@ -317,6 +317,7 @@ TEST(a_token_bucket_refunds_no_more_than_is_due_and_little_less)
 }
 
 enum { CALLS = 400, CALL_RUNS = 8, ADDRESSES = 4, VALUES = 4, ANY = -1 };
+enum { ALL_CALL_RUNS = CALL_RUNS * (LEAKY_BUCKET + 1) }; /* that many of each algorithm */
 
 /* What goes on in a run of whole decisions. */
 struct schedule {
@@ -450,7 +451,7 @@ static void check_calls(struct rate rate, int address, int value, bool is_user)
 
 static void check_schedule(const struct schedule *schedule)
 {
-    for (uint64_t run = 0; run < CALL_RUNS * (LEAKY_BUCKET + 1); run++) {
+    for (uint64_t run = 0; run < ALL_CALL_RUNS; run++) {
         struct config *config = run_calls(schedule, (enum algorithm)(run / CALL_RUNS), run);
         const struct limit *limit = &config->limits.items[0];
         for (int i = 0; i < 2 * ADDRESSES; i++) {
@@ -508,7 +509,7 @@ TEST(going_in_and_out_of_overflow_stays_within_the_bound)
 /* These few addresses each have an overflow bucket to themselves. */
 TEST(overflow_refuses_only_for_what_its_bucket_holds)
 {
-    for (uint64_t run = 0; run < CALL_RUNS * (LEAKY_BUCKET + 1); run++) {
+    for (uint64_t run = 0; run < ALL_CALL_RUNS; run++) {
         const enum algorithm algorithm = (enum algorithm)(run / CALL_RUNS);
         static struct call with_room[CALLS];
         config_free(run_calls(&(struct schedule){"", .max_clients = ADDRESSES}, algorithm, run));
