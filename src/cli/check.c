@@ -9,6 +9,7 @@
 #include "config/describe.h"
 #include "limiter/charges.h"
 #include "report/table.h"
+#include "util/endpoint.h"
 #include "util/file.h"
 
 static void print_patterns(const char *word, const struct patterns *patterns)
@@ -63,10 +64,18 @@ static void print_limit(struct arena *arena, const struct limit *limit)
                describe_number(arena, limit->ban.after));
 }
 
-static void note(const char *text)
+/* `at` is NULL for what no one line is the cause of. */
+__attribute__((format(printf, 2, 3))) static void note(const struct position *at,
+                                                       const char *format, ...)
 {
     print_toned(TONE_WARNING, "note: ");
-    puts(text);
+    va_list arguments;
+    va_start(arguments, format);
+    vprintf(format, arguments);
+    va_end(arguments);
+    if (at != NULL)
+        printf(" (%s:%d)", at->file, at->line);
+    putchar('\n');
 }
 
 static void note_costs(struct arena *arena, const struct limit *limit)
@@ -77,23 +86,22 @@ static void note_costs(struct arena *arena, const struct limit *limit)
     for (size_t i = 0; i < limit->costs.count; i++)
         highest = limit->costs.items[i].amount > highest ? limit->costs.items[i].amount : highest;
     if (capacity > 0 && highest > capacity && rate->algorithm != LEAKY_BUCKET)
-        note(arena_printf(arena, "limit %s: a cost of %s can never fit in its rate", limit->name,
-                          describe_number(arena, highest)));
+        note(&limit->position, "limit %s: a cost of %s can never fit in its rate", limit->name,
+             describe_number(arena, highest));
 }
 
-static void note_stand_ins(struct arena *arena, const struct config *config,
-                           const struct limit *limit)
+static void note_stand_ins(const struct config *config, const struct limit *limit)
 {
     for (size_t i = 0; i < limit->instead_of.count; i++) {
         if (config_limit(config, limit->instead_of.items[i]) == NULL)
-            note(arena_printf(arena,
-                              "limit %s: there is no limit %s, so it takes the place of none",
-                              limit->name, limit->instead_of.items[i]));
+            note(&limit->instead_of_position,
+                 "limit %s: there is no limit %s, so it takes the place of none", limit->name,
+                 limit->instead_of.items[i]);
     }
 }
 
 static bool has_members(const struct invocation *invocation, const char *name,
-                        const struct store_paths *place)
+                        const struct store_paths *paths)
 {
     const struct config *config = invocation->limiter.config;
     for (size_t i = 0; i < config->plans.count; i++) {
@@ -101,52 +109,51 @@ static bool has_members(const struct invocation *invocation, const char *name,
             return true;
     }
     return string_is(name, PLAN_ANONYMOUS) || string_is(name, PLAN_USER) ||
-           registry_may_have_plan(place, name);
+           registry_may_have_plan(paths, name);
 }
 
 /* Lists and templates may lie in the folder too. */
-static void note_unread_files(struct arena *arena, const struct config *config)
+static void note_unread_files(const struct config *config)
 {
     for (size_t i = 0; i < config->passed_over.count; i++) {
         const char *path = config->passed_over.items[i];
         if (!sources_include(&config->sources, path))
-            note(arena_printf(arena, "%s is not read, as its name does not end in .ini", path));
+            note(NULL, "%s is not read, as its name does not end in .ini", path);
     }
 }
 
-static void note_oddities(struct invocation *invocation, const struct store_paths *place)
+static void note_oddities(struct invocation *invocation, const struct store_paths *paths)
 {
     const struct config *config = invocation->limiter.config;
     struct arena *arena = &invocation->arena;
-    note_unread_files(arena, config);
+    note_unread_files(config);
     if (config->limits.count == 0)
-        note("there is no [limit], so every request passes");
+        note(NULL, "there is no [limit], so every request passes");
     if (config->apps.count == 0)
-        note("there is no [app], so fcgilimit can only decide for a web server or a script");
+        note(NULL, "there is no [app], so fcgilimit can only decide for a web server or a script");
     for (size_t i = 0; i < config->limits.count; i++) {
         const struct limit *limit = &config->limits.items[i];
         note_costs(arena, limit);
-        note_stand_ins(arena, config, limit);
+        note_stand_ins(config, limit);
         if (config->apps.count == 0 && describe_needs_app(arena, limit) != NULL)
-            note(arena_printf(arena, "limit %s: %s cannot work without an [app]", limit->name,
-                              describe_needs_app(arena, limit)));
+            note(&limit->position, "limit %s: %s cannot work without an [app]", limit->name,
+                 describe_needs_app(arena, limit));
         for (size_t j = 1; j < limit->allowances.count; j++) {
             const char *plan = limit->allowances.items[j].plan;
-            if (config_plan_name(config, plan) == plan && !has_members(invocation, plan, place))
-                note(arena_printf(arena,
-                                  "nobody is in plan %s yet: fcgilimit key add NAME --plan %s",
-                                  plan, plan));
+            if (config_plan_name(config, plan) == plan && !has_members(invocation, plan, paths))
+                note(&limit->allowances.items[j].position,
+                     "nobody is in plan %s yet: fcgilimit key add NAME --plan %s", plan, plan);
         }
     }
 }
 
-static bool can_run(const struct app *app, const char *setting, const char *path, int mode)
+static bool can_run(const struct position *at, const char *setting, const char *path, int mode)
 {
     if (access(path, mode) == 0)
         return true;
-    fprintf(stderr, "%s:%d: %s = %s: %s; expected an executable program%s\n", app->position.file,
-            app->position.line, setting, path, strerror(errno),
-            path == app->cgi ? " or a folder of them" : "");
+    fprintf(stderr, "%s:%d: %s = %s: %s; expected an executable program%s\n", at->file, at->line,
+            setting, path, strerror(errno),
+            strcmp(setting, "cgi") == 0 ? " or a folder of them" : "");
     return false;
 }
 
@@ -155,12 +162,12 @@ static bool check_cgi(const struct app *app)
     struct stat status;
     const bool is_folder = stat(app->cgi, &status) == 0 && S_ISDIR(status.st_mode);
     printf(": the CGI %s %s\n", is_folder ? "programs in" : "program", app->cgi);
-    bool sound =
-        can_run(app, "cgi", app->cgi, route_interpreter(app, app->cgi) != NULL ? F_OK : X_OK);
+    bool sound = can_run(&app->position, "cgi", app->cgi,
+                         route_interpreter(app, app->cgi) != NULL ? F_OK : X_OK);
     for (size_t i = 0; i < app->interpreter.count; i++) {
         const struct interpreter *interpreter = &app->interpreter.items[i];
         printf("  *%s is run by %s\n", interpreter->suffix, interpreter->program);
-        sound = can_run(app, "interpreter", interpreter->program, X_OK) && sound;
+        sound = can_run(&interpreter->position, "interpreter", interpreter->program, X_OK) && sound;
     }
     return sound;
 }
@@ -175,7 +182,10 @@ static void check_fastcgi(const struct config *config, const struct app *app)
     else if (app->scripts.count == 0)
         printf("  only where the web server sets FCGILIMIT_APP to %s\n", app->name);
     if (app->fastcgi[0] == '/' && access(app->fastcgi, F_OK) != 0)
-        note("that socket is not there now; is the app running?");
+        note(&app->position, "that socket is not there now; is the app running?");
+    const char *unresolved = endpoint_resolve(app->fastcgi, &(struct endpoint){0});
+    if (unresolved != NULL)
+        note(&app->position, "%s; its requests get 502 until that changes", unresolved);
 }
 
 /* Returns whether it can be run. */
@@ -191,26 +201,27 @@ static bool check_app(struct invocation *invocation, const struct app *app)
 }
 
 /* NULL if a store could be kept there. */
-static const char *place_problem(struct arena *arena, const struct store_paths *place)
+static const char *location_problem(struct arena *arena, const struct store_paths *paths)
 {
     struct stat status;
-    if (stat(place->counters, &status) == 0 && !S_ISREG(status.st_mode))
+    if (stat(paths->counters, &status) == 0 && !S_ISREG(status.st_mode))
         return "it is not a file; expected a name such as /var/lib/fcgilimit/state.db";
-    const char *folder = place->folder;
+    const char *folder = paths->folder;
     while (stat(folder, &status) != 0 && errno != EACCES && strcmp(folder, "/") != 0)
         folder = path_folder(arena, folder);
     if (stat(folder, &status) == 0 && !S_ISDIR(status.st_mode))
         return arena_printf(arena, "%s is not a folder", folder);
     if (access(folder, W_OK) != 0 && errno == EROFS)
         return "it is on a read-only file system";
-    return NULL;
+    struct text problem = {0};
+    return store_paths_are_local(paths, &problem) ? NULL : text_keep(&problem, arena);
 }
 
-static bool check_store(struct invocation *invocation, const struct store_paths *place)
+static bool check_store(struct invocation *invocation, const struct store_paths *paths)
 {
     const struct store_settings *settings = &invocation->limiter.config->store;
     struct arena *arena = &invocation->arena;
-    const char *problem = place_problem(arena, place);
+    const char *problem = location_problem(arena, paths);
     if (problem != NULL) {
         fprintf(stderr, "%s:%d: path = %s: %s\n", settings->position.file, settings->position.line,
                 settings->path, problem);
@@ -221,19 +232,22 @@ static bool check_store(struct invocation *invocation, const struct store_paths 
            settings->redis.url != NULL ? ", with the rates shared through Redis" : "",
            on_error_names[settings->on_error]);
     struct stat folder;
-    if (stat(place->folder, &folder) != 0)
-        note(arena_printf(arena, "%s: %s; the workers must be able to make it or write to it",
-                          place->folder, strerror(errno)));
+    if (stat(paths->folder, &folder) != 0)
+        note(&settings->position, "%s: %s; the workers must be able to make it or write to it",
+             paths->folder, strerror(errno));
     else if (folder.st_uid == 0 && (folder.st_mode & (S_IWGRP | S_IWOTH)) == 0)
-        note(arena_printf(arena, "only root can write to %s; give it to the workers' user",
-                          place->folder));
+        note(&settings->position, "only root can write to %s; give it to the workers' user",
+             paths->folder);
+    if (registry_has_other_first_config(paths, settings))
+        note(&settings->position, "another config used this store first. This one has counts and "
+                                  "cookies of its own, and shares the API keys and manual bans");
     return true;
 }
 
 int command_check(struct invocation *invocation)
 {
     const struct config *config = invocation->limiter.config;
-    const struct store_paths place = store_paths_of(&invocation->arena, config->store.path);
+    const struct store_paths paths = store_paths_of(&invocation->arena, config->store.path);
     for (size_t i = 0; i < config->files.count; i++) {
         print_toned(TONE_TITLE, "file");
         printf(": %s\n", config->files.items[i]);
@@ -243,8 +257,8 @@ int command_check(struct invocation *invocation)
         sound = check_app(invocation, &config->apps.items[i]) && sound;
     for (size_t i = 0; i < config->limits.count; i++)
         print_limit(&invocation->arena, &config->limits.items[i]);
-    sound = check_store(invocation, &place) && sound;
-    note_oddities(invocation, &place);
+    sound = check_store(invocation, &paths) && sound;
+    note_oddities(invocation, &paths);
     if (sound)
         print_toned(TONE_GOOD, "The config is valid.\n");
     return sound ? EX_OK : EX_CONFIG;

@@ -113,6 +113,12 @@ static struct owner web_user(void)
     return found != NULL ? (struct owner){found->pw_uid, found->pw_gid} : (struct owner){0, 0};
 }
 
+/* A container may have no such user, and then root is the only worker. */
+static bool is_given(int chown_result)
+{
+    return chown_result == 0 || errno == EINVAL;
+}
+
 static bool make_folder(struct arena *arena, const char *folder, bool innermost)
 {
     struct stat parent;
@@ -127,7 +133,7 @@ static bool make_folder(struct arena *arena, const char *folder, bool innermost)
         return true;
     const struct owner owner =
         parent.st_uid != 0 ? (struct owner){parent.st_uid, parent.st_gid} : web_user();
-    return lchown(folder, owner.user, owner.group) == 0;
+    return is_given(lchown(folder, owner.user, owner.group));
 }
 
 bool store_paths_make_folder(const char *path)
@@ -161,7 +167,7 @@ bool store_paths_make_file(const struct store_paths *paths, const char *path)
     bool ready = stat(paths->folder, &folder) == 0;
     if (ready && geteuid() == 0) {
         const struct owner owner = workers_of(paths, &folder);
-        ready = fchown(fd, owner.user, owner.group) == 0;
+        ready = is_given(fchown(fd, owner.user, owner.group));
     }
     if (ready && (folder.st_mode & (S_IWGRP | S_IWOTH)) == S_IWGRP &&
         fchown(fd, (uid_t)-1, folder.st_gid) == 0)

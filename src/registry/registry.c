@@ -9,6 +9,7 @@
 
 #include "registry/database.h"
 #include "util/file.h"
+#include "util/number.h"
 
 enum { KEY_HASH_SIZE = 16, PATIENCE = 1000, WRITE_PATIENCE = 10000 };
 
@@ -404,6 +405,11 @@ int registry_unban(struct registry *registry, const struct network *network)
     return change(registry, remove);
 }
 
+uint64_t registry_config_id(const struct store_settings *settings)
+{
+    return hash_bytes(0, settings->config, strlen(settings->config)) | 1;
+}
+
 bool registry_may_have_plan(const struct store_paths *paths, const char *plan)
 {
     if (access(paths->registry, F_OK) != 0)
@@ -416,4 +422,15 @@ bool registry_may_have_plan(const struct store_paths *paths, const char *plan)
     sqlite3_finalize(find);
     sqlite3_close(db);
     return !none;
+}
+
+bool registry_has_other_first_config(const struct store_paths *paths,
+                                     const struct store_settings *settings)
+{
+    sqlite3 *db = NULL;
+    sqlite3_open_v2(paths->registry, &db, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOFOLLOW, NULL);
+    uint64_t first[SECRET_SIZE / 8];
+    const bool found = read_secret(db, SECRET_FIRST_CONFIG, (uint8_t *)first) == SQLITE_OK;
+    sqlite3_close(db);
+    return found && le64toh(first[0]) != registry_config_id(settings);
 }

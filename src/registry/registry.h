@@ -68,5 +68,11 @@ int registry_revoke_key(struct registry *registry, const char *name);
 int registry_unban(struct registry *registry, const struct network *network);
 int registry_ban(struct registry *registry, const struct manual_ban *ban);
 
-/* For `check`, which creates nothing: false only if it is certain that no key is in `plan`. */
+/* Never 0. A config is known by its main file's path. */
+uint64_t registry_config_id(const struct store_settings *settings);
+
+/* These two are for `check`, and create nothing. */
+bool registry_has_other_first_config(const struct store_paths *paths,
+                                     const struct store_settings *settings);
+/* False only if it is certain that no key is in `plan`. */
 bool registry_may_have_plan(const struct store_paths *paths, const char *plan);

@@ -5,7 +5,7 @@
 
 #include "util/clock.h"
 
-/* Room for the relay's buffers and for SQLite. Only what is touched becomes resident. */
+/* Room for a request's buffers and for SQLite. Only what is touched becomes resident. */
 #ifdef __SANITIZE_THREAD__ /* it keeps a megabyte of its own there */
 enum { STACK_SIZE = 4096 * 1024 };
 #else

@@ -1,13 +1,15 @@
 """Several hosts, each with a folder of its own, sharing a real Redis."""
+import contextlib
 import itertools
 import signal
+import socket
 import subprocess
 import time
 
 import pytest
 
 from harness.site import address, in_parallel, query, statuses
-from harness.system import free_port, need, shifted_clock, until
+from harness.system import connect, free_port, need, shifted_clock, until
 
 LIMIT = "[limit a]\nrate = 3/hour\n"
 
@@ -215,3 +217,38 @@ def test_a_socket_a_password_and_a_database(site):
     site.configure(LIMIT, store=redis.setting.replace("//", "//ann:hush@"))
     said = site.run("status", "--check", status=2).stdout + site.run("check").stdout
     assert "WRONGPASS" in said and "hush" not in said
+
+
+def test_a_config_with_redis_leaves_another_config_s_counts_alone(site, two_hosts, redis):
+    two_hosts(LIMIT)[0].ask(ip=address(1))
+    other = site.write("other.ini", site.configure(LIMIT, store=redis.setting).config.read_text())
+    before = site.configure(LIMIT).serve()
+    assert before.statuses(2) == [200, 200]
+    assert site.serve(env={"FCGILIMIT_CONFIG": str(other)}).statuses(4) == [200] * 3 + [429]
+    assert (site.serve().ask().status, before.ask().status) == (200, 429)
+
+
+def relay_to(redis, listener, lose_next_reply):
+    """Passes each command on and its reply back, or hangs up in place of the reply."""
+    with contextlib.suppress(OSError):
+        while True:
+            with listener.accept()[0] as worker, connect(redis.port) as server:
+                while command := worker.recv(65536):
+                    server.sendall(command)
+                    reply = server.recv(65536)
+                    if b"EVALSHA" in command and lose_next_reply and lose_next_reply.pop():
+                        break
+                    worker.sendall(reply)
+
+
+def test_a_request_whose_reply_from_redis_is_lost_is_charged_once(site, redis):
+    lose_next_reply = []
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(10)
+        site.background.submit(relay_to, redis, listener, lose_next_reply)
+        store = f"redis = redis://127.0.0.1:{listener.getsockname()[1]}\non_error = deny"
+        worker = site.configure("[limit a]\nrate = 9/hour", store=store).serve()
+        for remaining in 8, 7, 6:
+            lose_next_reply.append(True)
+            assert worker.ask().remaining == remaining and not lose_next_reply
+        listener.shutdown(socket.SHUT_RDWR)

@@ -205,6 +205,14 @@ class Site:
         path = self.scratch / "runs"
         return [line.split() for line in path.read_text().splitlines()] if path.exists() else []
 
+    def spare_files(self):
+        """What stands in for the shared file. Each says near its start which store is failing."""
+        found = []
+        for path in pathlib.Path("/dev/shm").glob("fcgilimit-*"):
+            with contextlib.suppress(OSError), path.open("rb") as file:
+                found += [path] * (bytes(self.folder) in file.read(65536))
+        return found
+
     def open_gate(self, name):
         (self.scratch / name).touch()
 
@@ -231,4 +239,6 @@ class Site:
         finally:
             if self.state.exists():
                 self.state.chmod(0o755)
+            for path in self.spare_files():
+                path.unlink()
             shutil.rmtree(self.folder, ignore_errors=True)
