@@ -4,7 +4,7 @@
 #include "rate/rate.h"
 
 /* An id's top bits say what it is, so that each kind is a range of keys. */
-enum row_kind { ROW_BUCKET, ROW_PAGE, ROW_BAN, ROW_TRUST };
+enum row_kind { ROW_BUCKET, ROW_SEGMENT, ROW_BAN, ROW_TRUST };
 
 enum { ROW_KIND_SHIFT = 60 };
 

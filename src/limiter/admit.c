@@ -19,6 +19,7 @@ struct claimant {
 struct application {
     struct seat_wish wish;
     struct claimant claimants[SEAT_CLAIMS_MAX];
+    uint64_t config_id;          /* two configs' limits of one name are two limits */
     const struct reading *first; /* the first enforced one with a claim or a delay */
     bool too_many;
 };
@@ -45,7 +46,7 @@ static void add_claims(struct application *application, const struct reading *re
     const bool for_all = limit_counts_per(limit, PER_ALL);
     /* Plans divide a rate. Slots are the machine's, so all plans share them. */
     const uint64_t pool = scoped_id(limit, quota->is_ceiling ? SCOPE_CEILING_SLOTS : SCOPE_SLOTS,
-                                    for_all ? 0 : quota->label.hash);
+                                    for_all ? application->config_id : quota->label.hash);
     const uint32_t slots = (uint32_t)quota->slots;
     const int64_t queue = limit->slot_queue * (quota->is_ceiling ? limit->values_per_address : 1);
     add_claim(application, reading,
@@ -73,6 +74,7 @@ static void add_needs(struct application *application, const struct reading *rea
 static void fill_in(struct application *application, const struct decision *decision)
 {
     *application = (struct application){
+        .config_id = registry_config_id(&decision->limiter->config->store),
         .wish = {
             .rank = decision->client.rank,
             .client = store_hash(decision->limiter->store, decision->client.label),

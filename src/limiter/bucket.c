@@ -18,7 +18,7 @@ enum { OVERFLOW_BUCKETS = 1024 };
 
 static uint64_t segment_id(const struct bucket *bucket, int64_t number)
 {
-    return row_id(ROW_PAGE, hash_pair(bucket->row.id, (uint64_t)number));
+    return row_id(ROW_SEGMENT, hash_pair(bucket->row.id, (uint64_t)number));
 }
 
 static bool get_segment(const struct segments *segments, int64_t number, struct record *segment)

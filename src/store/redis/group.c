@@ -136,7 +136,7 @@ bool redis_group_is_failing(const struct redis_group *group)
 static void write_something(struct txn *txn, void *context)
 {
     (void)context;
-    txn_put(txn, &(struct row){.id = row_id(ROW_PAGE, 0), .record.expires = txn->at.now + 1});
+    txn_put(txn, &(struct row){.id = row_id(ROW_SEGMENT, 0), .record.expires = txn->at.now + 1});
 }
 
 void redis_group_probe(struct redis_group *group)

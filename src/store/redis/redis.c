@@ -232,7 +232,7 @@ static struct touched *entry_for(struct redis *redis, uint64_t id, bool to_read)
     redis->entries = *chain = entry;
     if (table_get(redis->seen, &entry->seen)) {
         entry->seen.stored = entry->seen.stored && entry->seen.record.expires > redis->txn.at.now;
-    } else if (to_read && row_kind(id) == ROW_PAGE) { /* guessing would mislead the log's search */
+    } else if (to_read && row_kind(id) == ROW_SEGMENT) { /* guessing would mislead the log's search */
         char key[KEY_SIZE + 1];
         key_of(id, key);
         fetch(redis, key, &entry->seen);

@@ -15,6 +15,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -42,6 +43,10 @@ enum {
     PROBE_PATIENCE = 10,
     PROBE_PAUSE = 200,
     PROBE_PAUSE_FACTOR = 10,
+    BUSY_PAUSE_US = 30,
+    TURNS_BEFORE_SLEEP = 16,
+    /* A commit also takes along what comes while it runs, but it must end. */
+    ROUNDS_PER_COMMIT = 3,
 };
 
 struct sqlite {
@@ -99,6 +104,19 @@ static int save_row(struct sqlite *sqlite, const struct row *row)
     sqlite_want_room(sqlite);
     sqlite3_bind_int64(statement(sqlite, SQL_INSERT), 4, row->family);
     return run_with_row(statement(sqlite, SQL_INSERT), row);
+}
+
+static int save_changes(struct sqlite *sqlite, struct table_walk *walk, bool *wrote)
+{
+    int result = SQLITE_OK;
+    for (int round = 0; round < ROUNDS_PER_COMMIT; round++) {
+        walk->end = sqlite->table->indexed;
+        for (struct row row; result == SQLITE_OK && table_next_change(walk, &row); *wrote = true) {
+            result = save_row(sqlite, &row);
+            lock_show_progress(&sqlite->state->writer);
+        }
+    }
+    return result;
 }
 
 static int sweep_step(struct sqlite *sqlite, int64_t now)
@@ -193,14 +211,13 @@ static int commit(struct sqlite *sqlite, bool must_write, int64_t patience)
 {
     struct database_state *state = sqlite->state;
     bool wrote = must_write;
+    state->is_busy = clock_boot_us() - state->committed_us < BUSY_PAUSE_US;
     sqlite->count_changes.count = 0;
     arena_free(&sqlite->arena);
     int result = begin(sqlite, patience);
     struct table_walk walk = table_walk(sqlite->table);
-    for (struct row row; result == SQLITE_OK && table_next_change(&walk, &row); wrote = true) {
-        result = save_row(sqlite, &row);
-        lock_show_progress(&state->writer);
-    }
+    if (result == SQLITE_OK)
+        result = save_changes(sqlite, &walk, &wrote);
     if (result == SQLITE_OK)
         result = sweep(sqlite);
     if (result == SQLITE_OK &&
@@ -217,6 +234,7 @@ static int commit(struct sqlite *sqlite, bool must_write, int64_t patience)
     if (!wrote)
         return SQLITE_OK;
     sqlite->has_committed = true;
+    state->committed_us = clock_boot_us();
     tier_succeed(sqlite->options.tier);
     return consider_checkpoint(sqlite);
 }
@@ -285,8 +303,23 @@ static bool do_if_healthy(struct sqlite *sqlite, enum task task, uint64_t end, i
     return false;
 }
 
+/*
+ * While commits follow each other with no pause, others that are ready to run have changes too, and
+ * a commit is over sooner than a sleeper could be woken. At other times the apps would get the core.
+ */
+static void let_others_join(const struct sqlite *sqlite, uint64_t end)
+{
+    const struct database_state *state = sqlite->state;
+    for (int turn = 0; turn < TURNS_BEFORE_SLEEP && state->is_busy; turn++) {
+        if (sqlite->table->committed >= end || (turn > 0 && state->writer.holder == 0))
+            return;
+        sched_yield();
+    }
+}
+
 bool sqlite_commit(struct sqlite *sqlite, uint64_t end)
 {
+    let_others_join(sqlite, end);
     return sqlite->table->committed >= end || do_if_healthy(sqlite, TASK_COMMIT, end, SQLITE_OK) ||
            sqlite->table->committed >= end;
 }
