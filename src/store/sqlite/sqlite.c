@@ -496,7 +496,7 @@ struct sqlite *sqlite_open(struct sqlite_options options)
         .options = options,
         .state = host_database(host),
         .table = host_table(host),
-        .mutex = PTHREAD_MUTEX_INITIALIZER,
+        .mutex = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
         .connection = {.paths = options.paths, .host = host, .state = host_database(host)},
     };
     return sqlite;
