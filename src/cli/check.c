@@ -214,7 +214,7 @@ static const char *location_problem(struct arena *arena, const struct store_path
     if (access(folder, W_OK) != 0 && errno == EROFS)
         return "it is on a read-only file system";
     struct text problem = {0};
-    return store_paths_are_local(paths, &problem) ? NULL : text_keep(&problem, arena);
+    return host_can_share(paths, &problem) ? NULL : text_keep(&problem, arena);
 }
 
 static bool check_store(struct invocation *invocation, const struct store_paths *paths)

@@ -6,7 +6,6 @@
  * Every process that has a file mapped holds a shared flock on it. So one that can get an exclusive
  * flock is alone, after a reboot or a crash or a quiet night, and starts afresh what it must.
  */
-#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fs.h>
@@ -54,7 +53,9 @@ static void start_alone(struct host *host)
     memcpy(shared->boot_id, boot_id, BOOT_ID_SIZE);
     shared->magic = MAGIC;
     shared->seats.used = 0;
-    shared->table.lock.holder = shared->database.writer.holder = shared->seats.lock.holder = 0;
+    lock_release(&shared->table.lock);
+    lock_release(&shared->database.writer);
+    lock_release(&shared->seats.lock);
     shared->database.generation = 0;
     shared->database.checkpoint_due = 0;
     /* Nobody has watched the database, so it may have been restored. */
@@ -65,12 +66,17 @@ static void start_alone(struct host *host)
     table_unlock(&shared->table);
 }
 
+static uint64_t magic_of(int fd)
+{
+    uint64_t magic = 0;
+    return pread(fd, &magic, sizeof magic, 0) == (ssize_t)sizeof magic ? magic : 0;
+}
+
 static bool is_whole(int fd)
 {
     struct stat status;
-    uint64_t magic = 0;
     return fstat(fd, &status) == 0 && status.st_size == (off_t)sizeof(struct shared) &&
-           pread(fd, &magic, sizeof magic, 0) == (ssize_t)sizeof magic && magic == MAGIC;
+           magic_of(fd) == MAGIC;
 }
 
 /* On a full disk it is fatal to write to a mapping that needs new blocks, so none ever may. */
@@ -145,10 +151,27 @@ static struct host *open_file(const struct store_paths *paths, const char *path,
     return NULL;
 }
 
+bool host_can_share(const struct store_paths *paths, struct text *problem)
+{
+    if (!store_paths_are_local(paths, problem))
+        return false;
+    const int fd = open(paths->shared, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return true;
+    const uint64_t magic = magic_of(fd);
+    const bool clashes =
+        magic != MAGIC && magic >> 32 == MAGIC >> 32 && flock(fd, LOCK_EX | LOCK_NB) != 0;
+    close(fd);
+    if (clashes)
+        text_put(problem, "another build of fcgilimit, with another layout in memory, is using the "
+                          "store; stop it, or give this one a path of its own");
+    return !clashes;
+}
+
 static struct host *open_in_folder(const struct store_paths *paths, int64_t patience,
                                    struct text *problem)
 {
-    if (!store_paths_are_local(paths, problem))
+    if (!host_can_share(paths, problem))
         return NULL;
     const bool has_folder = store_paths_make_folder(paths->counters);
     struct host *host = has_folder ? open_file(paths, paths->shared, true, patience) : NULL;
@@ -206,8 +229,9 @@ void host_close(struct host *host)
 
 bool host_is_stale(const struct host *host)
 {
-    return host->path == NULL || file_identity(host->path) != host->identity ||
-           !is_whole(host->member.fd) || faccessat(AT_FDCWD, host->path, W_OK, AT_EACCESS) != 0;
+    return host->path != NULL &&
+           (file_identity(host->path) != host->identity || !is_whole(host->member.fd) ||
+            faccessat(AT_FDCWD, host->path, W_OK, AT_EACCESS) != 0);
 }
 
 /* Where both have counted, the record that lasts longer is the one with more usage. */

@@ -12,6 +12,8 @@
 
 struct host;
 
+/* False, and a `problem`, if sharing this store could not be made exact. Creates nothing. */
+bool host_can_share(const struct store_paths *paths, struct text *problem);
 /*
  * Never fails. If the store's folder will not do, `problem` says why, and the memory is the spare
  * file's or else this process's own. A command uses a spare file only if a worker has made one.

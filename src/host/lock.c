@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -42,35 +43,36 @@ void word_wake(_Atomic uint32_t *word)
     syscall(SYS_futex, word, FUTEX_WAKE, INT_MAX);
 }
 
-static bool replace_holder(struct lock *lock, uint32_t holder, const struct member *self)
+static int64_t length_of_stall(struct lock *lock, uint32_t turns)
 {
-    return lock->holder == holder &&
-           atomic_compare_exchange_strong(&lock->holder, &holder, self->token);
+    const uint32_t now = (uint32_t)clock_boot();
+    const uint64_t turn = (uint32_t)~turns; /* so that zeros are no stall */
+    uint64_t stall = lock->stall;
+    if (stall >> 32 != turn)
+        lock->stall = stall = turn << 32 | now;
+    return (int32_t)(now - (uint32_t)stall);
 }
 
 bool lock_take_unless(struct lock *lock, const struct member *self, int64_t patience,
                       const _Atomic uint64_t *done, uint64_t goal)
 {
-    for (int64_t stalled_since = 0;;) {
+    for (;;) {
         const uint32_t turns = lock->turns;
         if (done != NULL && *done >= goal)
             return false;
-        if (replace_holder(lock, 0, self))
-            return true;
-        lock->has_sleepers = true;
         const uint32_t holder = lock->holder;
-        if (holder != 0)
-            word_wait(&lock->turns, turns, LOOK_INTERVAL);
-        if (holder == 0 || lock->turns != turns) {
-            stalled_since = 0;
-            continue;
-        }
-        if (!member_is_alive(self, holder) && replace_holder(lock, holder, self))
+        const int64_t stall = holder != 0 ? llabs(length_of_stall(lock, turns)) : 0;
+        if (holder == 0 || (stall >= LOOK_INTERVAL && !member_is_alive(self, holder))) {
+            if (!atomic_compare_exchange_strong(&lock->holder, &(uint32_t){holder}, self->token))
+                continue;
+            if (holder != 0)
+                lock_show_progress(lock);
             return true;
-        if (stalled_since == 0)
-            stalled_since = clock_boot() - LOOK_INTERVAL;
-        if (clock_boot() - stalled_since >= patience)
+        }
+        if (stall >= patience && lock->turns == turns)
             return false;
+        lock->has_sleepers = true;
+        word_wait(&lock->turns, turns, LOOK_INTERVAL);
     }
 }
 

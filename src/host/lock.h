@@ -25,9 +25,10 @@ struct lock {
     _Atomic uint32_t holder; /* its token */
     _Atomic uint32_t turns;
     _Atomic uint32_t has_sleepers;
+    _Atomic uint64_t stall; /* a turn that somebody has had to wait in, and since when */
 };
 
-/* False once nobody has had a turn for `patience`. */
+/* False once nobody has had a turn for `patience`, so a stopped holder is waited for only once. */
 bool lock_take(struct lock *lock, const struct member *self, int64_t patience);
 /* The same for work that any holder does for all: also false once `*done` has reached `goal`. */
 bool lock_take_unless(struct lock *lock, const struct member *self, int64_t patience,

@@ -5,7 +5,6 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "registry/wal_batch.h"
 #include "util/file.h"
 
 int database_exec(sqlite3 *db, const char *sql)
@@ -88,7 +87,6 @@ static int migrate(sqlite3 *db, const struct schema *schema)
 static void configure_sqlite(void)
 {
     sqlite3_config(SQLITE_CONFIG_MEMSTATUS, 0);
-    wal_batch_register();
 }
 
 static int open_and_check(const char *name, int flags, const struct schema *schema,
@@ -98,7 +96,7 @@ static int open_and_check(const char *name, int flags, const struct schema *sche
     pthread_once(&once, configure_sqlite);
     /* No symlinks: root's commands open files in a folder that the workers can write. */
     flags |= SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_NOFOLLOW;
-    const int result = sqlite3_open_v2(name, db, flags, schema->vfs);
+    const int result = sqlite3_open_v2(name, db, flags, schema->vfs ? schema->vfs() : NULL);
     if (result != SQLITE_OK)
         return result;
     sqlite3_db_config(*db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);

@@ -11,8 +11,8 @@ enum { DATABASE_TOO_NEW = -1, DATABASE_FOREIGN = -2, DATABASE_LEFT_BEHIND = -3 }
 
 struct schema {
     int32_t application_id;
-    const char *vfs;
-    const char *pragmas; /* for every connection */
+    const char *(*vfs)(void); /* NULL for SQLite's own */
+    const char *pragmas;      /* for every connection */
     /* Step N brings format version N to N + 1, and an empty file has version 0. NULL ends them. */
     const char *const *steps;
 };

@@ -225,7 +225,7 @@ void registry_close(struct registry *registry)
 
 bool registry_is_stale(const struct registry *registry)
 {
-    return registry == NULL || file_identity(registry->paths->registry) != registry->identity;
+    return registry != NULL && file_identity(registry->paths->registry) != registry->identity;
 }
 
 const char *registry_problem(const struct registry *registry, int result)

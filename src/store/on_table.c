@@ -40,9 +40,7 @@ static struct row *row_in(const struct rows *rows, uint64_t id)
 
 static bool take_lock(struct job_run *run)
 {
-    const struct tier *tier = run->settings->tier;
-    const int64_t patience = tier_is_failing(tier) ? tier->timeout / 8 : tier->timeout;
-    run->has_lock = run->has_lock || table_lock(run->table, host_member(tier->host), patience);
+    run->has_lock = run->has_lock || tier_lock_table(run->settings->tier);
     return run->has_lock;
 }
 
@@ -152,7 +150,7 @@ static void keep_loaded(const struct job_run *run)
     }
 }
 
-enum ending { ENDED_WELL, ENDED_IN_CONFLICT, ENDED_STUCK, ENDED_BADLY };
+enum ending { ENDED_WELL, ENDED_IN_CONFLICT, ENDED_BADLY };
 
 static enum ending conclude(struct job_run *run, bool needs_sqlite, uint64_t *end)
 {
@@ -160,7 +158,7 @@ static enum ending conclude(struct job_run *run, bool needs_sqlite, uint64_t *en
     if ((run->could_not_load && needs_sqlite) || changed->count > TABLE_ROWS_AT_ONCE_MAX)
         return ENDED_BADLY;
     if (changed->count + run->loaded.count > 0 && !take_lock(run))
-        return ENDED_STUCK;
+        return ENDED_BADLY;
     const bool holds = saw_one_state(run);
     if (holds && changed->count > 0)
         *end = table_change(run->table, changed->items, changed->count, run->txn.at.now);
@@ -177,7 +175,7 @@ bool on_table_run(const struct table_settings *settings, bool needs_sqlite, job_
     *end = 0;
     for (bool is_first = true; ending == ENDED_IN_CONFLICT; is_first = false) {
         struct job_run run = {.settings = settings, .table = host_table(settings->tier->host)};
-        ending = ENDED_STUCK;
+        ending = ENDED_BADLY;
         if (is_first || take_lock(&run)) {
             /* In this order, so that no record that it may see was written at a later time. */
             run.start = run.table->indexed;
@@ -188,7 +186,5 @@ bool on_table_run(const struct table_settings *settings, bool needs_sqlite, job_
         release_lock(&run);
         arena_free(&run.arena);
     }
-    if (ending == ENDED_STUCK)
-        tier_fail(settings->tier, "a process that is changing the host's table does not finish");
     return ending == ENDED_WELL;
 }

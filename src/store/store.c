@@ -12,6 +12,7 @@
 
 enum {
     KEEPER_INTERVAL = 250,
+    RETRY_INTERVAL = 1000,
     /* The last resort should not take the memory that the host may be short of. */
     FALLBACK_CLIENTS_MAX = 50000,
 };
@@ -66,8 +67,6 @@ static void open_files(struct store *store, const struct store_settings *setting
     if (use != STORE_COMMAND || host_identity(store->host) != 0)
         store->registry =
             registry_open(&store->paths, store->host, use == STORE_RESIDENT, &store->problem);
-    if (store->problem.size > 0)
-        tier_log_failure(&store->tiers[TIER_SQLITE], store->problem.bytes);
     choose_secret(store, config);
 }
 
@@ -172,10 +171,14 @@ void store_close(struct store *store)
     free(store);
 }
 
-bool store_is_stale(const struct store *store)
+bool store_is_stale(struct store *store)
 {
-    return !store->has_keeper || store->secret_changed || store->problem.size > 0 ||
-           registry_is_stale(store->registry) || host_is_stale(store->host);
+    if (store->secret_changed || registry_is_stale(store->registry) || host_is_stale(store->host))
+        return true;
+    if ((store->has_keeper && store->problem.size == 0) || clock_boot() < store->next_retry)
+        return false;
+    store->next_retry = clock_boot() + RETRY_INTERVAL;
+    return true;
 }
 
 static enum store_result run_on_sqlite(struct store *store, job_function *job, void *context)
@@ -204,7 +207,7 @@ enum store_result store_run_on(struct store *store, enum tier_name tier, job_fun
     else if (!run_uncommitted(store, job, context))
         memory_run(store->memory, job, context);
     if (result != STORE_COMMITTED)
-        host_health(store->host, tier)->errors++;
+        tier_count_error(&store->tiers[tier], tier == TIER_SQLITE ? store->problem.bytes : NULL);
     return result;
 }
 

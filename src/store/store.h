@@ -24,6 +24,7 @@ struct store {
     struct host *host;
     struct registry *registry; /* NULL if it could not be opened */
     struct text problem;       /* why this process cannot write to the files */
+    int64_t next_retry;
     uint8_t secret[SECRET_SIZE];
     const struct moment *clock; /* a replay's */
 
@@ -47,7 +48,7 @@ struct store *store_open(const struct store_settings *settings, enum store_use u
 struct store *store_open_private(int64_t max_clients, const struct moment *clock);
 void store_close(struct store *store);
 /* Whether opening it again might give other files, or better luck. */
-bool store_is_stale(const struct store *store);
+bool store_is_stale(struct store *store);
 /* A worker's next store, which carries on from `old`. NULL if it would be no better. */
 struct store *store_reopen(const struct store *old, const struct store_settings *settings);
 

@@ -11,10 +11,20 @@ bool tier_is_failing(const struct tier *tier)
     return host_health(tier->host, tier->name)->failing_since != 0;
 }
 
-void tier_log_failure(const struct tier *tier, const char *problem)
+static void log_failure(const struct tier *tier, const char *problem)
 {
-    if (!tier->is_quiet && log_once(tier->host, LOG_STORE_FAILS, tier->name))
-        log_line("%s is failing, so on_error applies: %s", titles[tier->name], problem);
+    if (tier->is_quiet || !log_once(tier->host, LOG_STORE_FAILS, tier->name))
+        return;
+    char shared[SHARED_STRING_SIZE];
+    shared_string_get(&host_health(tier->host, tier->name)->problem, shared);
+    log_line("%s is failing, so on_error applies: %s", titles[tier->name],
+             problem ? problem : shared);
+}
+
+void tier_count_error(const struct tier *tier, const char *problem)
+{
+    host_health(tier->host, tier->name)->errors++;
+    log_failure(tier, problem);
 }
 
 void tier_fail(const struct tier *tier, const char *format, ...)
@@ -27,7 +37,7 @@ void tier_fail(const struct tier *tier, const char *format, ...)
     struct health *health = host_health(tier->host, tier->name);
     shared_string_set(&health->problem, problem);
     atomic_compare_exchange_strong(&health->failing_since, &(int64_t){0}, clock_wall());
-    tier_log_failure(tier, problem);
+    log_failure(tier, problem);
 }
 
 void tier_succeed(const struct tier *tier)
@@ -36,4 +46,12 @@ void tier_succeed(const struct tier *tier)
         atomic_exchange(&host_health(tier->host, tier->name)->failing_since, 0) != 0 &&
         !tier->is_quiet && log_once(tier->host, LOG_STORE_WORKS, tier->name))
         log_line("%s works again", titles[tier->name]);
+}
+
+bool tier_lock_table(const struct tier *tier)
+{
+    const bool locked = table_lock(host_table(tier->host), host_member(tier->host), tier->timeout);
+    if (!locked)
+        tier_fail(tier, "a process that is changing the host's table does not finish");
+    return locked;
 }

@@ -1,10 +1,12 @@
 """What may share a store: containers, other configs, and a worker of the release before."""
 import collections
 import contextlib
+import fcntl
 import os
 import shutil
 import signal
 import sqlite3
+import sys
 
 import pytest
 
@@ -98,3 +100,18 @@ def test_a_connection_of_format_version_1_can_no_longer_count_or_sweep(site):
         for statement in statements_of_version_1:
             with pytest.raises(sqlite3.OperationalError, match="column"):
                 old.execute(statement)
+
+
+def test_a_build_with_another_layout_is_waited_out(site):
+    site.configure("[limit a]\nrate = 3/hour").run("status")
+    with (site.state / "state-live2").open("r+b") as theirs:
+        magic = int.from_bytes(theirs.read(8), sys.byteorder)
+        os.pwrite(theirs.fileno(), (magic + 8).to_bytes(8, sys.byteorder), 0)
+        fcntl.flock(theirs, fcntl.LOCK_SH)
+        assert "another build" in site.run("check", status=78).stderr
+        workers = [site.serve(), site.serve()]
+        assert statuses(worker.ask() for worker in workers * 2) == [200] * 3 + [429]
+        assert "another build" in site.log and os.fstat(theirs.fileno()).st_nlink == 1
+    until(lambda: not site.spare_files())
+    site.run("check")
+    assert site.serve().ask().status == 429

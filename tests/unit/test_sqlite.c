@@ -1,11 +1,9 @@
 /* What is special to the SQLite store: its table, its clock and its lock. */
 #include <inttypes.h>
-#include <signal.h>
 #include <sqlite3.h>
-#include <sys/mman.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
+#include "store/sqlite/wal_batch.h"
+#include "util/file.h"
 #include "visit.h"
 
 static const char *folder;
@@ -119,6 +117,48 @@ TEST(a_repeated_refusal_takes_no_lock)
     assert_int_equal(host_database(host)->writer.turns + host_table(host)->lock.turns, turns);
 }
 
+static int64_t writes_so_far(void)
+{
+    struct text figures = {0};
+    assert_true(file_read("/proc/thread-self/io", 1000, &figures));
+    return strtoll(strstr(text_keep(&figures, &scratch), "syscw:") + strlen("syscw:"), NULL, 10);
+}
+
+static sqlite3 *open_in_batches(const char *statements)
+{
+    sqlite3 *db = NULL;
+    sqlite3_open_v2(config->store.path, &db, SQLITE_OPEN_READWRITE, wal_batch_vfs());
+    assert_int_equal(sqlite3_exec(db, statements, NULL, NULL, NULL), SQLITE_OK);
+    return db;
+}
+
+#define FILL                                                                                       \
+    "WITH n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 100)"                          \
+    "INSERT INTO records SELECT i, 1, 0, randomblob(300) FROM n;"
+
+TEST(a_commit_of_many_pages_is_one_write)
+{
+    visit_many(&limiter, ANN, 1);
+    sqlite3 *db = open_in_batches("PRAGMA synchronous = OFF; BEGIN;" FILL);
+    const int64_t before = writes_so_far();
+    assert_int_equal(sqlite3_exec(db, "COMMIT", NULL, NULL, NULL), SQLITE_OK);
+    assert_int_equal(writes_so_far() - before, 1);
+    assert_int_equal(query("SELECT count(*) FROM records WHERE length(record) = 300"), 100);
+    sqlite3_close(db);
+}
+
+/* A cache this small spills pages to the log, and reads them back, within the transaction. */
+TEST(frames_that_are_held_back_can_be_read_and_synced)
+{
+    visit_many(&limiter, ANN, 1);
+    sqlite3 *db = open_in_batches(
+        "PRAGMA cache_size = 1; PRAGMA synchronous = FULL; BEGIN;" FILL
+        "UPDATE records SET expires = 2, record = zeroblob(350) WHERE expires = 1; COMMIT");
+    assert_int_equal(query("SELECT count(*) FROM records WHERE record = zeroblob(350)"), 100);
+    assert_int_equal(query("SELECT integrity_check = 'ok' FROM pragma_integrity_check"), 1);
+    sqlite3_close(db);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -127,6 +167,8 @@ int main(void)
         FIXTURE_TEST(the_wall_clock_bridges_a_reboot),
         FIXTURE_TEST(a_reboot_into_the_past_locks_nobody_out),
         FIXTURE_TEST(a_repeated_refusal_takes_no_lock),
+        FIXTURE_TEST(a_commit_of_many_pages_is_one_write),
+        FIXTURE_TEST(frames_that_are_held_back_can_be_read_and_synced),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

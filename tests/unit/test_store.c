@@ -181,15 +181,13 @@ static bool is_full(uint32_t family)
 
 TEST(a_family_is_full_at_max_clients_and_expired_rows_leave_it)
 {
-    if (kind->open == open_redis) /* it has a memory limit of its own */
-        skip();
     for (uint64_t i = 0; i < MAX_CLIENTS; i++) {
         assert_false(is_full(1));
         put((struct row){row_id(ROW_BUCKET, hash_pair(1, i)), .family = 1}, HOUR);
         put((struct row){row_id(ROW_BUCKET, hash_pair(1, 0)), .family = 1}, HOUR);
         put((struct row){row_id(ROW_BUCKET, hash_pair(2, i)), .family = 2}, 0);
     }
-    assert_true(is_full(1));
+    assert_int_equal(is_full(1), kind->open != open_redis); /* it has a memory limit of its own */
     assert_false(is_full(2));
 }
 
@@ -221,8 +219,6 @@ TEST(threads_allow_exactly_the_limit)
 /* Neither threads nor SQLite's connections survive a fork, so the store is closed first. */
 static void close_for_fork(void)
 {
-    if (!kind->is_shared)
-        skip();
     store_close(limiter.store);
     limiter.store = NULL;
 }
@@ -322,12 +318,15 @@ static int run_suite(const char *name, const struct store_kind *chosen)
         FIXTURE_TEST(only_bans_in_force_are_listed),
         FIXTURE_TEST(a_family_is_full_at_max_clients_and_expired_rows_leave_it),
         FIXTURE_TEST(threads_allow_exactly_the_limit),
+    };
+    const struct CMUnitTest shared_tests[] = {
         FIXTURE_TEST(processes_allow_exactly_the_limit_and_a_restart_forgets_nothing),
         FIXTURE_TEST(what_another_process_does_shows_at_once),
     };
     kind = chosen;
     print_message("The store is %s.\n", name);
-    return cmocka_run_group_tests_name(name, tests, NULL, NULL);
+    return cmocka_run_group_tests_name(name, tests, NULL, NULL) +
+           (kind->is_shared ? cmocka_run_group_tests_name(name, shared_tests, NULL, NULL) : 0);
 }
 
 static int run_suite_on_redis(void)

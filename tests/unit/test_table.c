@@ -1,4 +1,4 @@
-/* The host's table: against a model, with writers that are killed, and while SQLite fails. */
+/* The host's shared memory: against a model, with writers that are killed, and in outages. */
 #include <inttypes.h>
 #include <signal.h>
 #include <sqlite3.h>
@@ -6,6 +6,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "queue/slots.h"
+#include "util/thread.h"
 #include "visit.h"
 
 static const char *folder;
@@ -196,6 +198,53 @@ TEST(a_table_that_was_written_over_starts_again)
     assert_true(table_get(table, &row) && version_of(&row) == 7);
 }
 
+enum { WAITERS = 1024, SLOTS = 4 };
+
+static atomic_int running, over_the_cap, served;
+
+static struct seating ask_for_slot(uint64_t client)
+{
+    const struct seat_wish wish = {.client = client,
+                                   .wait = MINUTE,
+                                   .max_waiting = WAITERS,
+                                   .claim_count = 1,
+                                   .claims = {{1, 1, SLOTS, WAITERS}}};
+    return slots_enter(host, &wish, 10 * SECOND);
+}
+
+static void *wait_and_run(void *thread)
+{
+    const struct seating seating = ask_for_slot(hash_pair((uintptr_t)thread, 0));
+    if (seating.seat == NULL)
+        return NULL;
+    if (++running > SLOTS)
+        over_the_cap++;
+    served++;
+    running--;
+    slots_leave(host, seating.seat);
+    return NULL;
+}
+
+TEST(the_cap_holds_with_a_full_queue_and_everyone_is_served)
+{
+    struct seat *first[SLOTS];
+    for (int i = 0; i < SLOTS; i++)
+        first[i] = ask_for_slot(2).seat;
+    pthread_t threads[WAITERS];
+    for (int i = 0; i < WAITERS; i++)
+        assert_true(thread_start(&threads[i], wait_and_run, &threads[i]));
+    while (slots_crowd(host, 0).waiting < WAITERS)
+        clock_sleep(1);
+    assert_null(ask_for_slot(2).seat);
+    assert_int_equal(served, 0);
+    for (int i = 0; i < SLOTS; i++)
+        slots_leave(host, first[i]);
+    for (int i = 0; i < WAITERS; i++)
+        pthread_join(threads[i], NULL);
+    assert_int_equal(served, WAITERS);
+    assert_int_equal(over_the_cap, 0);
+}
+
 static struct config *config_with(const char *limit)
 {
     return config_of(arena_printf(&scratch, "[store]\npath = %s\ntimeout = 10ms\n[limit]\n%s",
@@ -308,6 +357,24 @@ TEST(a_crawl_during_an_outage_does_not_push_anyone_s_count_out)
     config_free(config);
 }
 
+TEST(a_process_that_is_stopped_in_the_table_s_lock_leaves_refusals_and_a_limit)
+{
+    struct config *config = config_with("rate = 3/hour");
+    struct limiter process = {config, NULL};
+    restart(&process);
+    assert_int_equal(visit_many(&process, ANN, 4), 3);
+    assert_true(table_lock(host_table(host), host_member(host), MINUTE));
+    assert_int_equal(visit_many(&process, BOB, 1000), 3);
+    assert_int_equal(visit_many(&process, ANN, 1), 0);
+    store_probe(process.store);
+    assert_contains(store_problem(process.store, TIER_SQLITE, &scratch), "does not finish");
+    table_unlock(host_table(host));
+    store_probe(process.store);
+    assert_null(store_problem(process.store, TIER_SQLITE, &scratch));
+    store_close(process.store);
+    config_free(config);
+}
+
 /* No test can mount NFS, so this program has a statfs of its own. */
 static uint32_t file_system = 0xef53;
 
@@ -342,8 +409,10 @@ int main(void)
         FIXTURE_TEST(a_writer_that_is_killed_leaves_whole_transactions_and_no_lock),
         FIXTURE_TEST(a_lock_is_taken_from_the_dead_but_not_from_the_living),
         FIXTURE_TEST(a_table_that_was_written_over_starts_again),
+        FIXTURE_TEST(the_cap_holds_with_a_full_queue_and_everyone_is_served),
         FIXTURE_TEST(a_store_that_fails_and_recovers_allows_exactly_the_limit),
         FIXTURE_TEST(a_crawl_during_an_outage_does_not_push_anyone_s_count_out),
+        FIXTURE_TEST(a_process_that_is_stopped_in_the_table_s_lock_leaves_refusals_and_a_limit),
         FIXTURE_TEST(a_store_on_nfs_is_refused_and_the_host_still_counts_as_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "registry/wal_batch.h"
+#include "store/sqlite/wal_batch.h"
 #include "util/file.h"
 #include "util/log.h"
 #include "util/number.h"
@@ -33,7 +33,7 @@ static const struct schema schema = {
     .pragmas = "PRAGMA page_size = 1024; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                "PRAGMA secure_delete = OFF; PRAGMA cache_spill = OFF;"
                "PRAGMA journal_size_limit = 16777216",
-    .vfs = WAL_BATCH_VFS,
+    .vfs = wal_batch_vfs,
     .steps = schema_steps,
 };
 
@@ -239,9 +239,14 @@ bool connection_is_current(const struct counters *connection)
     return connection->db != NULL && connection->generation == connection->state->generation;
 }
 
+bool connection_may_write(const struct counters *connection)
+{
+    return connection_is_current(connection) && connection->statements[SQL_BEGIN] != NULL;
+}
+
 int connection_ready(struct counters *connection, int64_t patience)
 {
-    const bool is_open = connection_is_current(connection) && connection->statements[SQL_BEGIN];
+    const bool is_open = connection_may_write(connection);
     const int64_t now = clock_boot();
     if (is_open && now - connection->watched < WATCH_INTERVAL)
         return SQLITE_OK;

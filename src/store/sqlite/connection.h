@@ -37,6 +37,7 @@ struct counters {
 
 /* Whether it is open, on the files that the other processes use. */
 bool connection_is_current(const struct counters *connection);
+bool connection_may_write(const struct counters *connection);
 /* Changes no file, so it needs no lock, and works on a disk that is full or read-only. */
 int connection_open_to_read(struct counters *connection);
 void connection_close(struct counters *connection);

@@ -258,7 +258,7 @@ static bool do_task(struct sqlite *sqlite, enum task task, int64_t patience, int
 {
     struct counters *connection = &sqlite->connection;
     pthread_mutex_lock(&sqlite->mutex);
-    int result = is_damage(found) && connection_is_current(connection)
+    int result = is_damage(found) && connection_may_write(connection)
                      ? found
                      : try_task(sqlite, task, patience);
     if (is_damage(result) && connection_set_aside(connection))
@@ -305,7 +305,8 @@ static bool do_if_healthy(struct sqlite *sqlite, enum task task, uint64_t end, i
 
 /*
  * While commits follow each other with no pause, others that are ready to run have changes too, and
- * a commit is over sooner than a sleeper could be woken. At other times the apps would get the core.
+ * a commit is over sooner than a sleeper could be woken. At other times the apps would get the
+ * core.
  */
 static void let_others_join(const struct sqlite *sqlite, uint64_t end)
 {
@@ -326,12 +327,15 @@ bool sqlite_commit(struct sqlite *sqlite, uint64_t end)
 
 void sqlite_probe(struct sqlite *sqlite)
 {
+    const struct tier *tier = sqlite->options.tier;
+    const bool was_healthy = is_healthy(sqlite);
+    const int64_t patience = was_healthy ? tier->timeout : PROBE_PATIENCE;
     const int64_t started = clock_boot();
-    const int64_t patience = is_healthy(sqlite) ? sqlite->options.tier->timeout : PROBE_PATIENCE;
-    if (sqlite->options.may_write &&
-        !(take_writer_lock(sqlite, patience, UINT64_MAX) &&
-          do_task(sqlite, TASK_PROBE, patience, SQLITE_OK)) &&
-        patience == PROBE_PATIENCE)
+    if (!sqlite->options.may_write || !tier_lock_table(tier))
+        return;
+    table_unlock(sqlite->table);
+    if (take_writer_lock(sqlite, patience, UINT64_MAX) &&
+        !do_task(sqlite, TASK_PROBE, patience, SQLITE_OK) && !was_healthy)
         sqlite->state->next_probe =
             started + max64(PROBE_PAUSE, PROBE_PAUSE_FACTOR * (clock_boot() - started));
 }
