@@ -67,6 +67,11 @@ def ratio_row(work, results, at_least=None, beside=PEER):
     return compare(work, speeds(results[0]), beside, speeds(results[1]), at_least)
 
 
+def mean_row(work, rows, at_least):
+    return compare(f"{work}, geometric mean", [geometric_mean(row.ours for row in rows)], PEER,
+                   [geometric_mean(row.peer for row in rows)], at_least)
+
+
 def threads(lab):
     """all allowed, 10,000 clients, 1 to 64 threads, beside Redis"""
     redis = Redis(lab)
@@ -76,21 +81,22 @@ def threads(lab):
             rows.append(ratio_row(f"{algorithm}, {count} thread{'s' * (count > 1)}",
                                   duel(lab, redis, algorithm, threads=count)))
             yield rows[-1]
-        yield compare(f"{algorithm}, threads, geometric mean",
-                      [geometric_mean(row.ours for row in rows)], PEER,
-                      [geometric_mean(row.peer for row in rows)], 2)
+        yield mean_row(f"{algorithm}, threads", rows, 2)
 
 
 def processes(lab):
     """the same from 4 and 16 processes, and the longest wait"""
     redis = Redis(lab)
     for algorithm in lab.options.algorithms:
+        rows = []
         for count in (4, 16):
             results = duel(lab, redis, algorithm, threads=1, processes=count)
-            yield ratio_row(f"{algorithm}, {count} processes", results, 1)
+            rows.append(ratio_row(f"{algorithm}, {count} processes", results))
+            yield rows[-1]
             ours, peer = ([result["longest_ms"] for result in side] for side in results)
             yield Row(f"{algorithm}, {count} processes, longest wait", max(ours), "ms", PEER,
-                      max(peer), at_most=50, rounds={"ours": ours, "peer": peer})
+                      max(peer), at_most=25, rounds={"ours": ours, "peer": peer})
+        yield mean_row(f"{algorithm}, processes", rows, 2)
 
 
 def flood(lab):
