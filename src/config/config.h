@@ -50,10 +50,7 @@ struct per_part {
     const char *name; /* of the param, cookie or field */
 };
 
-struct per {
-    struct per_part *items;
-    size_t count;
-};
+NAMED_LIST(per, struct per_part);
 
 /* What a limit gives to one plan, or with no plan, to the rest. */
 struct allowance {
@@ -65,10 +62,7 @@ struct allowance {
     struct position position; /* of its rate, else of its burst */
 };
 
-struct allowances {
-    struct allowance *items;
-    size_t count;
-};
+NAMED_LIST(allowances, struct allowance);
 
 struct costs {
     struct cost {
@@ -122,14 +116,13 @@ struct limit {
     } stand_ins; /* the limits whose `instead_of` names this one */
 };
 
-struct interpreters {
-    struct interpreter {
-        const char *suffix;
-        const char *program;
-        struct position position;
-    } * items;
-    size_t count;
+struct interpreter {
+    const char *suffix;
+    const char *program;
+    struct position position;
 };
+
+NAMED_LIST(interpreters, struct interpreter);
 
 struct app {
     const char *name;
@@ -196,18 +189,9 @@ struct config {
     struct strings passed_over; /* the folder's other files */
     struct server_settings server;
     struct store_settings store;
-    struct {
-        struct app *items;
-        size_t count;
-    } apps;
-    struct {
-        struct limit *items;
-        size_t count;
-    } limits;
-    struct {
-        struct plan *items;
-        size_t count;
-    } plans;
+    LIST_OF(struct app) apps;
+    LIST_OF(struct limit) limits;
+    LIST_OF(struct plan) plans;
     /* A line "FILE:LINE: ..." for each fault. If there are any, only `store.path` may be used. */
     struct text errors;
 };

@@ -7,10 +7,7 @@
 struct options {
     struct arena arena;
     struct hop request; /* what they all share */
-    struct {
-        struct hop *items;
-        size_t count;
-    } requests;
+    LIST_OF(struct hop) requests;
     struct strings outputs; /* NULL is standard output */
     struct rate rate;
     int64_t retries;

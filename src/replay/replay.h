@@ -23,10 +23,7 @@ struct replay {
     struct store *demand; /* what clients asked for, with nothing refused */
     struct moment clock;
     struct replay_tally *tallies; /* by limit */
-    struct {
-        struct skipped_limit *items;
-        size_t count;
-    } skipped;
+    LIST_OF(struct skipped_limit) skipped;
 
     int64_t requests;
     int64_t refused;

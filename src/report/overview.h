@@ -29,14 +29,8 @@ struct overview {
     int64_t banned;
     int64_t store_bytes;
     struct crowd crowd;
-    struct {
-        struct store_view *items;
-        size_t count;
-    } stores;
-    struct {
-        struct limit_view *items;
-        size_t count;
-    } limits;
+    LIST_OF(struct store_view) stores;
+    LIST_OF(struct limit_view) limits;
 };
 
 struct overview overview_take(const struct limiter *limiter, struct arena *arena);

@@ -18,10 +18,7 @@ struct network {
     int bits; /* of all 128 */
 };
 
-struct network_set {
-    struct network *items;
-    size_t count;
-};
+NAMED_LIST(network_set, struct network);
 
 /* Reads an address with or without brackets, a port or a zone. */
 bool address_parse(const char *text, size_t size, struct address *address);

@@ -10,10 +10,7 @@ struct field {
     const char *value;
 };
 
-struct fields {
-    struct field *items;
-    size_t count;
-};
+NAMED_LIST(fields, struct field);
 
 /* Respells `name` in place, as PHP does. */
 char *field_name_in_php(char *name);

@@ -12,10 +12,7 @@ struct proxies {
 struct origin {
     bool known;
     /* The client's address if it is known; otherwise all that might be. */
-    struct {
-        struct address *items;
-        size_t count;
-    } candidates;
+    LIST_OF(struct address) candidates;
     bool unheard_proxy; /* a peer that is not trusted sent the forwarding header */
 };
 

@@ -10,10 +10,7 @@ struct value_test {
     bool absent;
 };
 
-struct value_tests {
-    struct value_test *items;
-    size_t count;
-};
+NAMED_LIST(value_tests, struct value_test);
 
 /* Each part that is set must hold. */
 struct pattern {

@@ -17,10 +17,7 @@ struct response {
     const char *reason;
     bool status_given; /* by the app, rather than implied */
     bool is_chunked;   /* by an nph script */
-    struct {
-        struct header *items;
-        size_t count;
-    } headers;
+    LIST_OF(struct header) headers;
     const char *body; /* its first RESPONSE_BODY_SEEN bytes, if a test needs them */
     size_t body_size;
 };
@@ -33,10 +30,7 @@ struct response_test {
     const char *text; /* the header's glob, or the body's text */
 };
 
-struct response_tests {
-    struct response_test *items;
-    size_t count;
-};
+NAMED_LIST(response_tests, struct response_test);
 
 /* The header's first value, or NULL. */
 const char *response_header(const struct response *response, const char *name);

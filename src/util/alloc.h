@@ -26,12 +26,17 @@ char *arena_printf(struct arena *arena, const char *format, ...)
 void *arena_grow(struct arena *arena, void *items, size_t count, size_t item_size);
 void arena_free(struct arena *arena);
 
+/* A list that grows in an arena. It starts zeroed. */
+#define NAMED_LIST(name, type)                                                                     \
+    struct name {                                                                                  \
+        __typeof__(type) *items;                                                                   \
+        size_t count;                                                                              \
+    }
+#define LIST_OF(type) NAMED_LIST(, type)
+
 /* Adds a zeroed item to a struct with the members `items` and `count`, and points to it. */
 #define ARENA_APPEND(arena, list)                                                                  \
     ((list)->items = arena_grow(arena, (list)->items, (list)->count, sizeof(*(list)->items)),      \
      &(list)->items[(list)->count++])
 
-struct strings {
-    const char **items;
-    size_t count;
-};
+NAMED_LIST(strings, const char *);
