@@ -1,7 +1,7 @@
 /*
  * Left to itself inih splits long lines, joins indented ones, hides empty sections and reports
- * only its first error. So it is fed one stripped line at a time, cut to what it can hold, and
- * the value or title is then taken from the whole line.
+ * only its first error. So it is given one stripped setting at a time, cut to what it can hold,
+ * and the value is then taken from the whole line.
  */
 #include "config/lines.h"
 
@@ -9,17 +9,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "util/alloc.h"
 #include "util/text.h"
-
-struct reader {
-    const struct line_handler *handler;
-    const char *rest;
-    int number;
-    char buffer[LINE_SIZE_MAX + 1];
-    char *line;
-    enum { NOTHING_OWED, SECTION_FED, SECTION_ASKED, SETTING_FED } state;
-};
 
 /* Text pasted from a web page or a word processor has these in place of spaces and quotes. */
 static void straighten(char *line)
@@ -69,75 +59,55 @@ char *line_unquote(char *value)
     return value + 1;
 }
 
-static void complain(struct reader *reader, const char *problem)
-{
-    reader->handler->problem(reader->handler->context, reader->number, problem);
-}
-
-/* Moves to the next line that says something. False at the end. */
-static bool next_line(struct reader *reader)
-{
-    while (*reader->rest != '\0') {
-        const char *start = reader->rest;
-        const size_t size = strcspn(start, "\n");
-        reader->rest += size + (start[size] == '\n');
-        reader->number++;
-        if (size > LINE_SIZE_MAX) {
-            complain(reader, "the line is longer than 4,096 bytes; a list may take several lines");
-            continue;
-        }
-        *(char *)mempcpy(reader->buffer, start, size) = '\0';
-        reader->line = line_strip(reader->buffer);
-        if (*reader->line == '[' && strcmp(strchrnul(reader->line, ']'), "]") != 0)
-            complain(reader, "a section's title stands alone in brackets, as in [limit api]");
-        else if (*reader->line != '\0')
-            return true;
-    }
-    return false;
-}
-
-static char *feed(char *buffer, int room, void *context)
-{
-    struct reader *reader = context;
-    const char *line = "title="; /* makes inih tell of a section at once */
-    if (reader->state == SECTION_FED) {
-        reader->state = SECTION_ASKED;
-    } else {
-        if (reader->state != NOTHING_OWED)
-            complain(reader, "expected \"name = value\" or a [section]; a comment starts with #");
-        reader->state = NOTHING_OWED;
-        if (!next_line(reader))
-            return NULL;
-        line = reader->line;
-        reader->state = *line == '[' ? SECTION_FED : SETTING_FED;
-    }
-    snprintf(buffer, (size_t)room, "%.*s\n", room - 3, line);
-    return buffer;
-}
-
-static int receive(void *context, const char *section, const char *name, const char *value)
+static int note_setting(void *found, const char *section, const char *name, const char *value)
 {
     (void)section;
-    (void)value;
-    struct reader *reader = context;
-    const struct line_handler *handler = reader->handler;
-    if (reader->state == SECTION_ASKED) {
-        *strchr(reader->line, ']') = '\0';
-        handler->section(handler->context, reader->number, string_trim(reader->line + 1));
-    } else {
-        char *separator = reader->line + strlen(name);
-        separator += strcspn(separator, "=:");
-        char *whole_value = separator + (*separator != '\0');
-        *separator = '\0';
-        handler->setting(handler->context, reader->number, string_trim(reader->line),
-                         line_unquote(string_trim(whole_value)));
-    }
-    reader->state = NOTHING_OWED;
+    *(bool *)found = name != NULL && value != NULL;
     return 1;
 }
 
-void lines_parse(const char *content, const struct line_handler *handler)
+/* These two return NULL, or what is wrong. */
+static const char *read_setting(struct lines *lines, char *line)
 {
-    struct reader reader = {.handler = handler, .rest = content};
-    ini_parse_stream(feed, &reader, receive, &reader);
+    char start[INI_MAX_LINE - 2];
+    snprintf(start, sizeof start, "%.*s", (int)sizeof start - 1, line);
+    bool found = false;
+    ini_parse_string(start, note_setting, &found);
+    if (!found)
+        return "expected \"name = value\" or a [section]; a comment starts with #";
+    lines->key = string_trim(strsep(&line, "=:"));
+    lines->value = line_unquote(string_trim(line));
+    return NULL;
+}
+
+static const char *read_title(struct lines *lines, char *line)
+{
+    char *close = strchrnul(line, ']');
+    if (strcmp(close, "]") != 0)
+        return "a section's title stands alone in brackets, as in [limit api]";
+    *close = '\0';
+    lines->title = string_trim(line + 1);
+    return NULL;
+}
+
+bool lines_next(struct lines *lines)
+{
+    lines->problem = lines->title = lines->key = NULL;
+    while (*lines->rest != '\0') {
+        const char *start = lines->rest;
+        const size_t size = strcspn(start, "\n");
+        lines->rest += size + (start[size] == '\n');
+        lines->number++;
+        if (size > LINE_SIZE_MAX) {
+            lines->problem = "the line is longer than 4,096 bytes; a list may take several lines";
+            return true;
+        }
+        *(char *)mempcpy(lines->buffer, start, size) = '\0';
+        char *line = line_strip(lines->buffer);
+        if (*line != '\0') {
+            lines->problem = *line == '[' ? read_title(lines, line) : read_setting(lines, line);
+            return true;
+        }
+    }
+    return false;
 }

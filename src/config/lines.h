@@ -5,14 +5,19 @@
 
 enum { LINE_SIZE_MAX = 4096 };
 
-struct line_handler {
-    void (*section)(void *context, int line, char *title);
-    void (*setting)(void *context, int line, char *key, char *value);
-    void (*problem)(void *context, int line, const char *problem);
-    void *context;
+/* Starts with only `rest` set. Each line is a problem, a section's title, or a key and value. */
+struct lines {
+    const char *rest;
+    int number;
+    char *title;
+    char *key;
+    char *value;
+    const char *problem;
+    char buffer[LINE_SIZE_MAX + 1];
 };
 
-void lines_parse(const char *content, const struct line_handler *handler);
+/* Moves to the next line that says something. False at the end. */
+bool lines_next(struct lines *lines);
 /* Cuts a comment and the spaces around what is left, in place. */
 char *line_strip(char *line);
 /* Cuts the quotes round a whole value, in place. */

@@ -142,13 +142,12 @@ static const char *open_section(struct loader *loader, enum section section, con
     return NULL;
 }
 
-static void on_section(void *context, int line, char *title)
+static void on_section(struct loader *loader, int line, const char *title)
 {
-    struct loader *loader = context;
     close_section(loader);
     loader->section = SECTIONS;
     loader->title.line = line;
-    loader->section_has_lines = loader->section_has_errors = false;
+    loader->section_has_errors = false;
     memset(loader->setting_lines, 0, sizeof loader->setting_lines);
 
     char *name = arena_string(&loader->config->arena, title);
@@ -201,16 +200,14 @@ static const char *take_setting(struct loader *loader, struct input input, const
     return apply(loader, loader->target, input, value);
 }
 
-static void on_setting(void *context, int line, char *key, char *value)
+static void on_setting(struct loader *loader, struct position position, const char *key,
+                       const char *value)
 {
-    struct loader *loader = context;
-    const struct position position = at_line(loader, line);
     if (loader->title.line == 0)
         loader_error(loader, position, "\"%s\" needs a section above it, such as [limit NAME]",
                      key);
     if (loader->section == SECTIONS)
         return;
-    loader->section_has_lines = true;
 
     char *plan = arena_string(&loader->config->arena, key);
     char *name = strsep(&plan, ".");
@@ -229,11 +226,18 @@ static void on_setting(void *context, int line, char *key, char *value)
         loader_error(loader, position, "%s = %.100s: %s", key, value, problem);
 }
 
-static void on_problem(void *context, int line, const char *problem)
+static void load_lines(struct loader *loader, const char *content)
 {
-    struct loader *loader = context;
-    loader->section_has_lines = true;
-    loader_error(loader, at_line(loader, line), "%s", problem);
+    for (struct lines lines = {.rest = content}; lines_next(&lines);) {
+        if (lines.title != NULL)
+            on_section(loader, lines.number, lines.title);
+        else if (lines.key != NULL)
+            on_setting(loader, at_line(loader, lines.number), lines.key, lines.value);
+        else
+            loader_error(loader, at_line(loader, lines.number), "%s", lines.problem);
+        loader->section_has_lines = lines.title == NULL;
+    }
+    close_section(loader);
 }
 
 static const char *absolute_path(struct arena *arena, const char *path)
@@ -261,12 +265,10 @@ static void load_file(struct loader *loader, const char *path)
     loader->title = (struct position){path, 0};
     const char *problem = NULL;
     const char *content = sources_read(&config->arena, &config->sources, absolute, &problem);
-    if (content == NULL) {
+    if (content != NULL)
+        load_lines(loader, content);
+    else
         report_unreadable(loader, path, problem);
-        return;
-    }
-    lines_parse(content, &(struct line_handler){on_section, on_setting, on_problem, loader});
-    close_section(loader);
 }
 
 static size_t size_without_ini(const char *name)
