@@ -1,22 +1,51 @@
 #include "config/describe.h"
 
-#include <string.h>
+#include <inttypes.h>
+#include <stdlib.h>
 
 #include "util/clock.h"
 #include "util/number.h"
 
+static const struct time_unit {
+    int64_t length;
+    const char *name;
+    const char *short_name;
+} time_units[] = {{WEEK, "week", "week"},    {DAY, "day", "day"},     {HOUR, "hour", "hour"},
+                  {MINUTE, "minute", "min"}, {SECOND, "second", "s"}, {1, "millisecond", "ms"}};
+
+static const struct time_unit *exact_unit(int64_t duration)
+{
+    const struct time_unit *unit = time_units;
+    while (duration % unit->length != 0 || (duration == 0 && unit->length > SECOND))
+        unit++;
+    return unit;
+}
+
 const char *describe_number(struct arena *arena, int64_t number)
 {
+    if (number <= -1000 || number >= 1000)
+        return arena_printf(arena, "%s,%03d", describe_number(arena, number / 1000),
+                            abs((int)(number % 1000)));
     struct text text = {0};
-    text_grouped(&text, number);
+    text_number(&text, number);
     return text_keep(&text, arena);
 }
 
 const char *describe_duration(struct arena *arena, int64_t duration)
 {
-    struct text text = {0};
-    text_duration(&text, duration);
-    return text_keep(&text, arena);
+    const struct time_unit *unit = exact_unit(duration);
+    const int64_t count = duration / unit->length;
+    return arena_printf(arena, "%" PRId64 " %s%s", count, unit->name, count == 1 ? "" : "s");
+}
+
+const char *describe_window(struct arena *arena, const struct rate *rate)
+{
+    if (rate->monthly)
+        return "month";
+    const struct time_unit *unit = exact_unit(rate->window);
+    const int64_t count = rate->window / unit->length;
+    return count == 1 ? unit->short_name
+                      : arena_printf(arena, "%" PRId64 "%s", count, unit->short_name);
 }
 
 const char *describe_wait(struct arena *arena, int64_t wait)
@@ -50,11 +79,7 @@ const char *describe_amount(struct arena *arena, int64_t amount, enum unit unit)
         [UNIT_TIME_MS] = "ms of running time",
         [UNIT_REPORTED] = amount == 1 ? "unit" : "units",
     };
-    struct text text = {0};
-    text_grouped(&text, amount);
-    text_put(&text, " ");
-    text_put(&text, words[unit]);
-    return text_keep(&text, arena);
+    return arena_printf(arena, "%s %s", describe_number(arena, amount), words[unit]);
 }
 
 const char *describe_rate(struct arena *arena, const struct rate *rate, enum unit unit)

@@ -11,7 +11,10 @@ const char *describe_rate(struct arena *arena, const struct rate *rate, enum uni
 const char *describe_rate_fully(struct arena *arena, const struct rate *rate, enum unit unit);
 /* "100 requests per minute per client, 4 at once" */
 const char *describe_limit(struct arena *arena, const struct limit *limit);
+/* "15 minutes", in the largest unit that is exact. */
 const char *describe_duration(struct arena *arena, int64_t duration);
+/* As a config has it after a rate's slash: "min", "15min". */
+const char *describe_window(struct arena *arena, const struct rate *rate);
 /* Rounded up to a unit that a person would use: "23 seconds", "14 minutes". */
 const char *describe_wait(struct arena *arena, int64_t wait);
 /* "1,234" */

@@ -1,6 +1,5 @@
 /* What a replay found, for people and as JSON. */
 #include <inttypes.h>
-#include <string.h>
 
 #include "config/describe.h"
 #include "replay/replay.h"
@@ -22,23 +21,6 @@ struct finding {
     const char *suggestion; /* a rate as it would be written, or NULL */
 };
 
-static const char *written_window(struct arena *arena, const struct rate *rate)
-{
-    static const struct {
-        int64_t length;
-        const char *name;
-    } units[] = {{WEEK, "week"},  {DAY, "day"},  {HOUR, "hour"},
-                 {MINUTE, "min"}, {SECOND, "s"}, {1, "ms"}};
-    if (rate->monthly)
-        return "month";
-    size_t unit = 0;
-    while (rate->window % units[unit].length != 0)
-        unit++;
-    const int64_t count = rate->window / units[unit].length;
-    return count == 1 ? units[unit].name
-                      : arena_printf(arena, "%" PRId64 "%s", count, units[unit].name);
-}
-
 static struct finding finding_of(struct replay *replay, size_t i)
 {
     struct replay_tally *tally = &replay->tallies[i];
@@ -55,7 +37,7 @@ static struct finding finding_of(struct replay *replay, size_t i)
     const struct rate *rate = &finding.limit->allowances.items[0].rate;
     if (finding.peaks.clients > 0 && rate->amount > 0)
         finding.suggestion = arena_printf(&replay->arena, "%" PRId64 "/%s", finding.peaks.p999,
-                                          written_window(&replay->arena, rate));
+                                          describe_window(&replay->arena, rate));
     return finding;
 }
 

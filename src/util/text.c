@@ -1,13 +1,10 @@
 #include "util/text.h"
 
 #include <ctype.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-
-#include "util/clock.h"
 
 static void reserve(struct text *text, size_t extra)
 {
@@ -159,31 +156,6 @@ void text_html(struct text *text, const char *string)
 void text_printable(struct text *text, const char *string, const char *also)
 {
     add_escaped(text, string, also, escape_percent);
-}
-
-void text_duration(struct text *text, int64_t duration)
-{
-    static const struct {
-        int64_t length;
-        const char *name;
-    } units[] = {{WEEK, "week"},     {DAY, "day"},       {HOUR, "hour"},
-                 {MINUTE, "minute"}, {SECOND, "second"}, {1, "millisecond"}};
-    size_t unit = 0;
-    while (duration % units[unit].length != 0 || (duration == 0 && units[unit].length > SECOND))
-        unit++;
-    const int64_t count = duration / units[unit].length;
-    text_printf(text, "%" PRId64 " %s%s", count, units[unit].name, count == 1 ? "" : "s");
-}
-
-void text_grouped(struct text *text, int64_t number)
-{
-    char digits[24];
-    const int count = snprintf(digits, sizeof digits, "%" PRId64, number);
-    for (int i = 0; i < count; i++) {
-        if (i > 0 && (count - i) % 3 == 0 && digits[i - 1] != '-')
-            text_put(text, ",");
-        text_add(text, &digits[i], 1);
-    }
 }
 
 char *string_trim(char *string)

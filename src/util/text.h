@@ -44,11 +44,6 @@ void text_html(struct text *text, const char *string);
 /* Safe in a log line or at a terminal: controls, broken UTF-8 and `also` become %XX. */
 void text_printable(struct text *text, const char *string, const char *also);
 
-/* "15 minutes", in the largest unit that is exact. */
-void text_duration(struct text *text, int64_t duration);
-/* "1,234,567" */
-void text_grouped(struct text *text, int64_t number);
-
 /* Cuts white space from both ends, in place. */
 char *string_trim(char *string);
 /* What follows `prefix`, in any case, or NULL if `string` does not start with it. */

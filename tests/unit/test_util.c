@@ -1,4 +1,5 @@
 /* Arithmetic, escaping, paths and arenas. */
+#include "config/describe.h"
 #include "support.h"
 #include "util/file.h"
 #include "util/json.h"
@@ -89,12 +90,9 @@ TEST(numbers_and_durations_are_written_for_people)
     static const int64_t numbers[] = {0, 999, 1000, -123456, 1234567};
     static const int64_t durations[] = {0, 1500, MINUTE, 90 * MINUTE, 2 * WEEK};
     struct text text = {0};
-    for (size_t i = 0; i < COUNT_OF(numbers); i++) {
-        text_grouped(&text, numbers[i]);
-        text_put(&text, " ");
-        text_duration(&text, durations[i]);
-        text_put(&text, ";");
-    }
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        text_printf(&text, "%s %s;", describe_number(&scratch, numbers[i]),
+                    describe_duration(&scratch, durations[i]));
     assert_string_equal(text_keep(&text, &scratch),
                         "0 0 seconds;999 1500 milliseconds;1,000 1 "
                         "minute;-123,456 90 minutes;1,234,567 2 weeks;");
