@@ -2,9 +2,7 @@
 #include "cli/command.h"
 
 #include <errno.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "store/backup.h"
 #include "util/file.h"
@@ -58,11 +56,9 @@ int command_serve(struct invocation *invocation)
 int command_backup(struct invocation *invocation)
 {
     struct arena *arena = &invocation->arena;
-    char *here = getcwd(NULL, 0);
     const struct store_paths from = store_paths_of(arena, invocation->limiter.config->store.path);
-    const struct store_paths to = store_paths_of(
-        arena, path_resolve(arena, here != NULL ? here : "/", invocation->arguments.items[0]));
-    free(here);
+    const struct store_paths to =
+        store_paths_of(arena, path_absolute(arena, invocation->arguments.items[0]));
     const char *problem = backup_store(arena, &from, &to);
     if (problem != NULL)
         return fail(EX_CANTCREAT, "no backup was made: %s", problem);

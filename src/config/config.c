@@ -70,7 +70,5 @@ bool limit_counts_per(const struct limit *limit, enum per_kind kind)
 
 bool name_is_valid(const char *name)
 {
-    const size_t size =
-        strspn(name, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_.");
-    return size > 0 && size <= NAME_SIZE_MAX && name[size] == '\0';
+    return string_consists_of(name, ALPHANUMERIC "-_.") && strlen(name) <= NAME_SIZE_MAX;
 }

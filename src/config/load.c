@@ -2,7 +2,6 @@
 #include <assert.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "config/lines.h"
 #include "config/settings.h"
@@ -10,7 +9,7 @@
 
 enum { ERRORS_MAX = 100, APPS_MAX = 256, LIMITS_MAX = 256, PLANS_MAX = 64 };
 
-static const char *const section_names[SECTIONS] = {"server", "store", "app", "limit", "plan"};
+static const char *const section_names[] = {"server", "store", "app", "limit", "plan", NULL};
 
 static struct position at_line(const struct loader *loader, int line)
 {
@@ -151,13 +150,11 @@ static void on_section(struct loader *loader, int line, const char *title)
     memset(loader->setting_lines, 0, sizeof loader->setting_lines);
 
     char *name = arena_string(&loader->config->arena, title);
-    const char *kind = strsep(&name, " \t:");
-    enum section section = SECTION_SERVER;
-    while (section < SECTIONS && !string_is(kind, section_names[section]))
-        section++;
+    const int section = string_index(strsep(&name, " \t:"), section_names, strcasecmp);
     const char *problem = "expected [server], [store], [app], [limit NAME] or [plan NAME]";
-    if (section < SECTIONS)
-        problem = open_section(loader, section, name ? line_unquote(string_trim(name)) : "");
+    if (section >= 0)
+        problem = open_section(loader, (enum section)section,
+                               name ? line_unquote(string_trim(name)) : "");
     if (problem != NULL)
         loader_error(loader, loader->title, "[%s]: %s", title, problem);
 }
@@ -240,14 +237,6 @@ static void load_lines(struct loader *loader, const char *content)
     close_section(loader);
 }
 
-static const char *absolute_path(struct arena *arena, const char *path)
-{
-    char *here = path[0] != '/' ? getcwd(NULL, 0) : NULL;
-    const char *absolute = path_resolve(arena, here != NULL ? here : "/", path);
-    free(here);
-    return absolute;
-}
-
 static void report_unreadable(struct loader *loader, const char *path, const char *problem)
 {
     loader->error_count++;
@@ -258,7 +247,7 @@ static void report_unreadable(struct loader *loader, const char *path, const cha
 static void load_file(struct loader *loader, const char *path)
 {
     struct config *config = loader->config;
-    const char *absolute = absolute_path(&config->arena, path);
+    const char *absolute = path_absolute(&config->arena, path);
     *ARENA_APPEND(&config->arena, &config->files) = path;
     loader->folder = path_folder(&config->arena, absolute);
     loader->section = SECTIONS;
@@ -285,7 +274,7 @@ static void load_folder(struct loader *loader, const char *main_file)
     config->folder = arena_printf(arena, "%.*s.d", (int)size_without_ini(main_file), main_file);
     const char *problem = NULL;
     const struct strings names =
-        sources_list(arena, &config->sources, absolute_path(arena, config->folder), &problem);
+        sources_list(arena, &config->sources, path_absolute(arena, config->folder), &problem);
     if (problem != NULL)
         report_unreadable(loader, config->folder, problem);
     for (size_t i = 0; i < names.count; i++) {

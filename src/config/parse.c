@@ -30,11 +30,7 @@ static int find_word(char *word, const char *const *names)
 {
     for (char *c = word; (c = strpbrk(c, " _")) != NULL;)
         *c = '-';
-    for (int i = 0; names[i] != NULL; i++) {
-        if (string_is(word, names[i]))
-            return i;
-    }
-    return -1;
+    return string_index(word, names, strcasecmp);
 }
 
 static const char *choose(const struct input *input, char *word, const char *const *names,

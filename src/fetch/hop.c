@@ -85,15 +85,12 @@ const char *hop_follow(struct hop *hop, struct arena *arena, int status, const c
 
 bool hop_is_repeatable(const struct hop *hop)
 {
-    static const char *const idempotent[] = {"GET", "HEAD", "PUT", "DELETE", "OPTIONS", "TRACE"};
+    static const char *const idempotent[] = {"GET",     "HEAD",  "PUT", "DELETE",
+                                             "OPTIONS", "TRACE", NULL};
     for (size_t i = 0; i < hop->headers.count; i++) {
         const char *key = string_after(hop->headers.items[i], "Idempotency-Key:");
         if (key != NULL && key[strspn(key, " \t")] != '\0')
             return true;
     }
-    for (size_t i = 0; i < COUNT_OF(idempotent); i++) {
-        if (strcmp(hop->method, idempotent[i]) == 0)
-            return true;
-    }
-    return false;
+    return string_index(hop->method, idempotent, strcmp) >= 0;
 }

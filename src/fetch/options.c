@@ -58,24 +58,17 @@ static const char help[] =
     "  -V, --version           show the version\n\n"
     "See fcgilimit-fetch(1).\n";
 
-/* The length of the HTTP token that `text` starts with. */
-static size_t token_length(const char *text)
-{
-    return strspn(text, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789"
-                        "!#$%&'*+-.^_`|~");
-}
-
 static const char *take_method(struct options *options, const char *method)
 {
     options->request.method = method;
-    return *method != '\0' && method[token_length(method)] == '\0' ? NULL
-                                                                   : "expected one word, as in PUT";
+    return *method != '\0' && method[token_size(method)] == '\0' ? NULL
+                                                                 : "expected one word, as in PUT";
 }
 
 /* As in curl, "Name;" sends an empty header and "Name:" leaves out a usual one. */
 static const char *take_header(struct options *options, const char *header)
 {
-    const char *rest = header + token_length(header);
+    const char *rest = header + token_size(header);
     if (rest == header || (*rest != ':' && strcmp(rest, ";") != 0) || strpbrk(rest, "\r\n") != NULL)
         return "expected 'Name: value', on one line";
     *ARENA_APPEND(&options->arena, &options->request.headers) = header;

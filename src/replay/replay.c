@@ -11,14 +11,10 @@ enum { DEMAND_CLIENTS_MAX = 250000, PARAMS_MAX = 10 };
 
 static bool is_logged(const char *param)
 {
-    static const char *const logged[] = {"HTTP_USER_AGENT", "HTTP_REFERER", "HTTP_HOST",
-                                         "REMOTE_ADDR",     "REMOTE_USER",  "REQUEST_METHOD",
-                                         "REQUEST_URI"};
-    for (size_t i = 0; i < COUNT_OF(logged); i++) {
-        if (strcmp(param, logged[i]) == 0)
-            return true;
-    }
-    return false;
+    static const char *const logged[] = {
+        "HTTP_USER_AGENT", "HTTP_REFERER",   "HTTP_HOST",   "REMOTE_ADDR",
+        "REMOTE_USER",     "REQUEST_METHOD", "REQUEST_URI", NULL};
+    return string_index(param, logged, strcmp) >= 0;
 }
 
 static bool pattern_is_logged(const struct pattern *pattern)

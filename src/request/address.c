@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "util/text.h"
+
 static const struct address ipv4_space = {{[10] = 0xff, [11] = 0xff}};
 
 enum { IPV4_OFFSET = IPV4_OFFSET_BITS / 8 };
@@ -14,11 +16,6 @@ static bool parse_bare(const char *text, struct address *address)
     *address = ipv4_space;
     return inet_pton(AF_INET, text, address->bytes + IPV4_OFFSET) == 1 ||
            inet_pton(AF_INET6, text, address->bytes) == 1;
-}
-
-static bool is_number(const char *text)
-{
-    return *text != '\0' && text[strspn(text, "0123456789")] == '\0';
 }
 
 bool address_parse(const char *text, size_t size, struct address *address)
@@ -42,7 +39,7 @@ bool address_parse(const char *text, size_t size, struct address *address)
     }
     if (port != NULL) {
         /* RFC 7239 lets a proxy hide the port behind a name that starts with "_". */
-        if (!is_number(port + 1) && port[1] != '_')
+        if (!string_consists_of(port + 1, DIGITS) && port[1] != '_')
             return false;
         *port = '\0';
     }
@@ -107,7 +104,7 @@ bool network_parse(const char *text, struct network *network)
         return false;
     long bits = ADDRESS_BITS;
     if (*slash == '/') {
-        if (!is_number(slash + 1) || strlen(slash + 1) > 3)
+        if (!string_consists_of(slash + 1, DIGITS) || strlen(slash + 1) > 3)
             return false;
         bits = strtol(slash + 1, NULL, 10) + (strchr(host, ':') == NULL ? IPV4_OFFSET_BITS : 0);
     }

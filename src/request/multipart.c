@@ -13,8 +13,6 @@
 /* RFC 2046 allows 70 characters. PHP reads a header line of over 5 KiB as two. */
 enum { BOUNDARY_MAX = 70, HEAD_SIZE_MAX = 2048 };
 
-#define ALPHANUMERIC "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
-
 /* One "; name=value" that a header may have, once. */
 struct attribute {
     const char *name;
@@ -55,11 +53,6 @@ static bool read_attributes(struct arena *arena, const char *text, struct attrib
     return *text == '\0';
 }
 
-static bool consists_of(const char *text, const char *characters)
-{
-    return *text != '\0' && text[strspn(text, characters)] == '\0';
-}
-
 /* NULL if there is no plain one. */
 static const char *read_boundary(struct arena *arena, const char *content_type)
 {
@@ -70,9 +63,9 @@ static const char *read_boundary(struct arena *arena, const char *content_type)
         return NULL;
     const char *boundary = known[0].value;
     const char *charset = known[1].value;
-    const bool plain = boundary != NULL && consists_of(boundary, known[0].bare) &&
+    const bool plain = boundary != NULL && string_consists_of(boundary, known[0].bare) &&
                        strlen(boundary) <= BOUNDARY_MAX &&
-                       (charset == NULL || consists_of(charset, known[1].bare));
+                       (charset == NULL || string_consists_of(charset, known[1].bare));
     return plain ? boundary : NULL;
 }
 

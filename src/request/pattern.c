@@ -7,9 +7,6 @@
 #include "util/file.h"
 #include "util/text.h"
 
-static const char name_letters[] =
-    "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-
 /* Cuts off the next word. Spaces between double quotes belong to it, and the quotes go. */
 static char *next_word(char **rest)
 {
@@ -27,20 +24,11 @@ static char *next_word(char **rest)
     return in > word ? word : NULL;
 }
 
-/* Splits "name=GLOB" in place. */
-static char *cut_glob(char *test)
-{
-    char *equals = strchr(test, '=');
-    if (equals != NULL)
-        *equals++ = '\0';
-    return equals;
-}
-
 static const char *parse_param_test(struct arena *arena, char *word, struct pattern *pattern)
 {
-    char *name = strchr(word, ':') + 1;
-    const char *glob = cut_glob(name);
-    if (*name == '\0' || name[strspn(name, name_letters)] != '\0')
+    char *glob = strchr(word, ':') + 1;
+    const char *name = strsep(&glob, "=");
+    if (!string_consists_of(name, ALPHANUMERIC "-_"))
         return "expected a name and a value, as in header:User-Agent=*BadBot*";
     *ARENA_APPEND(arena, &pattern->params) = (struct value_test){
         .name = string_after(word, "env:") != NULL ? name : header_param(arena, name),
@@ -51,9 +39,9 @@ static const char *parse_param_test(struct arena *arena, char *word, struct patt
 
 static const char *parse_fields(struct arena *arena, char *query, struct pattern *pattern)
 {
-    for (char *name; (name = strsep(&query, "&;")) != NULL;) {
-        const bool absent = *name == '!';
-        char *glob = cut_glob(name += absent);
+    for (char *glob; (glob = strsep(&query, "&;")) != NULL;) {
+        const bool absent = *glob == '!';
+        char *name = strsep(&glob, "=") + absent;
         if (*name == '\0' || (absent && glob != NULL))
             return "a field is written name, name=value or !name";
         percent_decode(name, true);
@@ -93,25 +81,16 @@ static const char *parse_location(struct arena *arena, char *word, struct patter
     return query != NULL ? parse_fields(arena, query, pattern) : NULL;
 }
 
-static bool is_known_method(const char *word)
-{
-    static const char *const methods[] = {
-        "GET",   "HEAD",    "POST",     "PUT",       "DELETE", "PATCH", "OPTIONS",
-        "TRACE", "CONNECT", "PROPFIND", "PROPPATCH", "MKCOL",  "COPY",  "MOVE",
-        "LOCK",  "UNLOCK",  "REPORT",   "SEARCH",    "QUERY",  "PURGE", "MKCALENDAR"};
-    for (size_t i = 0; i < COUNT_OF(methods); i++) {
-        if (string_is(word, methods[i]))
-            return true;
-    }
-    return false;
-}
-
 static const char *parse_methods(struct arena *arena, char *list, struct pattern *pattern)
 {
+    static const char *const known[] = {
+        "GET",     "HEAD",     "POST",      "PUT",   "DELETE",     "PATCH", "OPTIONS", "TRACE",
+        "CONNECT", "PROPFIND", "PROPPATCH", "MKCOL", "COPY",       "MOVE",  "LOCK",    "UNLOCK",
+        "REPORT",  "SEARCH",   "QUERY",     "PURGE", "MKCALENDAR", NULL};
     for (const char *method; (method = strsep(&list, ",")) != NULL;) {
         if (*method == '\0')
             continue;
-        if (!is_known_method(method))
+        if (string_index(method, known, strcasecmp) < 0)
             return arena_printf(arena,
                                 "\"%s\" is not a method or a path: start a path with a slash, "
                                 "and put a value with spaces in double quotes",

@@ -91,6 +91,14 @@ char *path_resolve(struct arena *arena, const char *folder, const char *path)
     return resolved;
 }
 
+char *path_absolute(struct arena *arena, const char *path)
+{
+    char *here = path[0] != '/' ? getcwd(NULL, 0) : NULL;
+    char *absolute = path_resolve(arena, here != NULL ? here : "/", path);
+    free(here);
+    return absolute;
+}
+
 bool path_is_within(const char *path, const char *place)
 {
     const size_t size = strcmp(place, "/") == 0 ? 0 : strlen(place);

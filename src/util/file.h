@@ -26,6 +26,8 @@ uint64_t file_identity_of(const struct stat *status);
 void path_normalize(char *path);
 /* `path` if it is absolute, else `path` under `folder`; normalized. */
 char *path_resolve(struct arena *arena, const char *folder, const char *path);
+/* The same, under the working folder. */
+char *path_absolute(struct arena *arena, const char *path);
 /* Whether `path` is `place` or lies below it. Both are normalized. */
 bool path_is_within(const char *path, const char *place);
 char *path_folder(struct arena *arena, const char *path);

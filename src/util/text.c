@@ -178,3 +178,18 @@ bool string_is(const char *string, const char *other)
 {
     return strcasecmp(string, other) == 0;
 }
+
+bool string_consists_of(const char *string, const char *characters)
+{
+    return *string != '\0' && string[strspn(string, characters)] == '\0';
+}
+
+int string_index(const char *string, const char *const *names,
+                 int (*compare)(const char *, const char *))
+{
+    for (int i = 0; names[i] != NULL; i++) {
+        if (compare(string, names[i]) == 0)
+            return i;
+    }
+    return -1;
+}

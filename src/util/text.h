@@ -17,6 +17,9 @@
             ".incbin \"" SOURCE_FOLDER "/" path "\"\n.byte 0\n.popsection");                       \
     extern const char(name)[] __attribute__((visibility("hidden")))
 
+#define DIGITS       "0123456789"
+#define ALPHANUMERIC DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
+
 /* Starts zeroed. `bytes` is NULL until something is added, and ends in a NUL from then on. */
 struct text {
     char *bytes;
@@ -50,6 +53,11 @@ char *string_trim(char *string);
 const char *string_after(const char *string, const char *prefix);
 /* Equal but for the case of ASCII letters. */
 bool string_is(const char *string, const char *other);
+/* Whether it has one or more of `characters`, and nothing else. */
+bool string_consists_of(const char *string, const char *characters);
+/* Its place among `names`, which end in NULL, or -1. `compare` is strcmp or strcasecmp. */
+int string_index(const char *string, const char *const *names,
+                 int (*compare)(const char *, const char *));
 
 static inline char ascii_lower(char c)
 {
