@@ -5,7 +5,6 @@
 #include "cli/command.h"
 #include "config/describe.h"
 #include "report/lists.h"
-#include "report/metrics.h"
 #include "report/overview.h"
 
 enum nagios { NAGIOS_OK, NAGIOS_WARNING, NAGIOS_CRITICAL };

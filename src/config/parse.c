@@ -1,10 +1,10 @@
-#include "config/parse.h"
-
+/* How each type of setting is read: the `parse` members of the table in settings.c. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "config/describe.h"
 #include "config/lines.h"
+#include "config/settings.h"
 #include "config/template.h"
 #include "config/value.h"
 #include "request/field.h"

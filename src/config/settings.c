@@ -1,6 +1,5 @@
 #include "config/settings.h"
 
-#include "config/parse.h"
 #include "config/value.h"
 
 #define SERVER(name, parser, member)                                                               \

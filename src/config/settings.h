@@ -7,8 +7,6 @@ enum section { SECTION_SERVER, SECTION_STORE, SECTION_APP, SECTION_LIMIT, SECTIO
 
 enum { SETTINGS_MAX = 48 };
 
-struct setting;
-
 /* One line's value on its way into the config. */
 struct input {
     struct config *config;
@@ -20,10 +18,17 @@ struct input {
     char *value; /* it and `plan` live in the arena */
 };
 
+/* Stores the value in `field`. Returns NULL, or what would be right. */
+typedef const char *setting_parser(const struct input *input, void *field);
+
+setting_parser parse_number, parse_duration, parse_switch, parse_path, parse_string, parse_words,
+    parse_glob, parse_scripts, parse_interpreter, parse_networks, parse_header_name,
+    parse_header_styles, parse_template, parse_choice, parse_redis, parse_env, parse_pattern,
+    parse_per, parse_rate, parse_burst, parse_cost, parse_response_tests, parse_ban, parse_status;
+
 struct setting {
     const char *name;
-    /* Stores the value in `field`. Returns NULL, or what would be right. */
-    const char *(*parse)(const struct input *input, void *field);
+    setting_parser *parse;
     size_t offset;
     size_t position_offset;     /* of a member that keeps where it was given, or 0 */
     const char *const *choices; /* the names of an enum's values */

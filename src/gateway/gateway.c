@@ -6,8 +6,7 @@
 #include "gateway/authorize.h"
 #include "gateway/exchange.h"
 #include "gateway/forward.h"
-#include "report/dashboard.h"
-#include "report/metrics.h"
+#include "report/overview.h"
 #include "util/log.h"
 
 enum mode { MODE_RESPOND, MODE_AUTH, MODE_REFUSAL, MODE_STATUS, MODE_METRICS, MODE_UNKNOWN };

@@ -1,5 +1,4 @@
-#include "report/dashboard.h"
-
+/* The overview as a web page. */
 #include <assert.h>
 #include <inttypes.h>
 

@@ -1,5 +1,4 @@
-#include "report/metrics.h"
-
+/* The overview for Prometheus. */
 #include <inttypes.h>
 
 #include "report/overview.h"

@@ -41,3 +41,8 @@ int64_t history_sum(const struct limit_view *view, enum outcome outcome, int64_t
 double refused_percent(const int64_t counts[OUTCOMES]);
 /* "2027-01-02 15:04 UTC" */
 const char *format_time(struct arena *arena, int64_t wall);
+
+/* The Prometheus text format. No label holds a client. */
+void metrics_write(struct text *out, const struct limiter *limiter, struct arena *arena);
+/* One page of HTML, with no script and nothing from elsewhere. */
+void dashboard_write(struct text *out, const struct limiter *limiter, struct arena *arena);

@@ -3,8 +3,6 @@
 #include <sqlite3.h>
 #include <string.h>
 
-#include "request/multipart.h"
-#include "request/urlencoded.h"
 #include "util/text.h"
 
 enum body_kind { BODY_URLENCODED, BODY_MULTIPART, BODY_NO_FORM, BODY_UNCLEAR };

@@ -19,3 +19,9 @@ const struct form *request_form(struct request *request);
 
 /* The one value of a field or of a JSON body's top-level member, folded; NULL if in any doubt. */
 const char *request_sole_value(struct request *request, const char *name);
+
+/* The formats. Each returns false if the text is not written as browsers write it. */
+bool urlencoded_read_body(struct arena *arena, const char *text, struct fields *fields);
+bool urlencoded_read_query(struct arena *arena, const char *text, struct fields *fields);
+bool multipart_read(struct arena *arena, const char *content_type, const char *body, size_t size,
+                    struct fields *fields);

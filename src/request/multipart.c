@@ -1,13 +1,11 @@
 /*
- * Every app has a parser of its own for this format, and each forgives different things. So this
+ * Every app has its own parser for multipart/form-data, and each forgives different things. So this
  * one forgives nothing: it takes what browsers, curl and the common libraries write, on which
  * they all agree.
  */
-#include "request/multipart.h"
-
 #include <string.h>
 
-#include "request/request.h"
+#include "request/form.h"
 #include "util/text.h"
 
 /* RFC 2046 allows 70 characters. PHP reads a header line of over 5 KiB as two. */

@@ -1,8 +1,7 @@
-#include "request/urlencoded.h"
-
+/* Fields from "a=1&b=2". Where apps split it differently, each reading is added. */
 #include <string.h>
 
-#include "request/request.h"
+#include "request/form.h"
 
 static void add_encoded(struct arena *arena, struct fields *fields, char *name, char *value)
 {
