@@ -155,6 +155,44 @@ void registry_replace_secret(struct registry *registry, int64_t name, const uint
         write_secret(registry->db, "REPLACE INTO secrets VALUES (?, ?)", name, secret);
 }
 
+/* A secret's worth of little-endian numbers. */
+struct first_config {
+    uint64_t id;
+    uint64_t store_path;
+    uint64_t store_inode;
+    uint64_t unused;
+};
+
+static struct first_config first_config_here(const struct store_paths *paths, uint64_t id)
+{
+    struct stat status = {0};
+    stat(paths->registry, &status);
+    return (struct first_config){htole64(id),
+                                 htole64(hash_bytes(0, paths->stem, strlen(paths->stem))),
+                                 htole64(status.st_ino), 0};
+}
+
+/* A store that has been copied elsewhere has left its configs behind, and the next one is first. */
+static bool read_first_config(sqlite3 *db, const struct first_config *here, uint64_t *id)
+{
+    struct first_config stored;
+    if (read_secret(db, SECRET_FIRST_CONFIG, (uint8_t *)&stored) != SQLITE_OK ||
+        (stored.store_path != here->store_path && stored.store_inode != here->store_inode))
+        return false;
+    *id = le64toh(stored.id);
+    return true;
+}
+
+/* If it cannot be written, the host's memory of it will do. */
+static void settle_first_config(struct registry *registry)
+{
+    uint64_t id = registry->state->first_config;
+    const struct first_config here = first_config_here(registry->paths, id);
+    if (!read_first_config(registry->db, &here, &id))
+        registry_replace_secret(registry, SECRET_FIRST_CONFIG, (const uint8_t *)&here);
+    registry->state->first_config = id;
+}
+
 /* A new registry adopts the secret that the host has counted by while it had none. */
 static int load_secrets(struct registry *registry)
 {
@@ -172,10 +210,7 @@ static int load_secrets(struct registry *registry)
     for (size_t i = 0; i < SECRET_SIZE; i++)
         state->secret[i] = secret[i];
     state->secret_is_stored = true;
-    /* If this cannot be written, the host's memory of it will do. */
-    uint64_t first_config[SECRET_SIZE / 8] = {htole64(state->first_config)};
-    registry_settle_secret(registry, SECRET_FIRST_CONFIG, (uint8_t *)first_config);
-    state->first_config = le64toh(first_config[0]);
+    settle_first_config(registry);
     return SQLITE_OK;
 }
 
@@ -429,8 +464,9 @@ bool registry_has_other_first_config(const struct store_paths *paths,
 {
     sqlite3 *db = NULL;
     sqlite3_open_v2(paths->registry, &db, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOFOLLOW, NULL);
-    uint64_t first[SECRET_SIZE / 8];
-    const bool found = read_secret(db, SECRET_FIRST_CONFIG, (uint8_t *)first) == SQLITE_OK;
+    uint64_t id = registry_config_id(settings);
+    const struct first_config here = first_config_here(paths, id);
+    read_first_config(db, &here, &id);
     sqlite3_close(db);
-    return found && le64toh(first[0]) != registry_config_id(settings);
+    return id != registry_config_id(settings);
 }

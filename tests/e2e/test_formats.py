@@ -1,11 +1,14 @@
 """A store of each format version opens whole. The files in stores/ are never to be changed."""
 import shutil
 
+import pytest
+
 from harness.system import SOURCE, give_away
 
 
-def test_format_version_1(site):
-    fixture = SOURCE / "tests/e2e/stores/1"
+@pytest.mark.parametrize("version", ["1", "2"])
+def test_a_store_opens_whole(site, version):
+    fixture = SOURCE / "tests/e2e/stores" / version
     for name in "state.db", "state-keys.db":
         give_away(shutil.copyfile(fixture / name, site.state / name))
     worker = site.configure(
