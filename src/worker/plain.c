@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sysexits.h>
 #include <unistd.h>
@@ -12,7 +11,6 @@
 #include "util/log.h"
 #include "util/number.h"
 #include "worker/last_good.h"
-#include "worker/reload.h"
 #include "worker/worker.h"
 
 enum { LOOK_INTERVAL = 50 };
@@ -32,13 +30,11 @@ static ssize_t read_body(void *context, char *buffer, size_t size)
         if (plain->stop)
             return -1;
     }
-    const ssize_t got =
-        read(STDIN_FILENO, buffer,
-             plain->unread > 0 ? (size_t)min64((int64_t)size, plain->unread) : size);
-    if (plain->unread > 0 && got <= 0)
-        return -1;
-    plain->unread -= plain->unread > 0 ? got : 0;
-    return got;
+    if (plain->unread < 0)
+        return read(STDIN_FILENO, buffer, size);
+    const ssize_t got = read(STDIN_FILENO, buffer, (size_t)min64((int64_t)size, plain->unread));
+    plain->unread -= max64(got, 0);
+    return got > 0 ? got : -1;
 }
 
 static bool write_out(void *context, const char *bytes, size_t size)
@@ -101,13 +97,14 @@ static int handle(struct exchange *exchange)
 {
     struct text errors = {0};
     struct config *config = last_good_load(config_path(NULL), &errors);
-    if (config == NULL) {
-        fputs(errors.bytes, stderr);
+    const bool is_usable = config->errors.size == 0;
+    if (!is_usable) {
+        fputs(config->errors.bytes, stderr);
         gateway_fail(exchange, 500);
     } else {
         const struct limiter limiter = {config, store_open(&config->store, STORE_ONCE)};
         if (errors.size > 0)
-            log_config_errors(limiter.store, errors.bytes);
+            last_good_log_errors(limiter.store, errors.bytes);
         else
             last_good_save(config);
         gateway_handle(&limiter, exchange);
@@ -116,7 +113,7 @@ static int handle(struct exchange *exchange)
     }
     text_free(&errors);
     config_free(config);
-    return config != NULL ? EX_OK : EX_CONFIG;
+    return is_usable ? EX_OK : EX_CONFIG;
 }
 
 void process_prepare(void)

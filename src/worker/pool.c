@@ -18,7 +18,6 @@
 #include <unistd.h>
 
 #include "util/log.h"
-#include "util/number.h"
 #include "util/thread.h"
 #include "worker/peek.h"
 
@@ -72,6 +71,12 @@ static bool watch(const struct pool *pool, int operation, int fd, uint32_t event
     return epoll_ctl(pool->epoll, operation, fd, &(struct epoll_event){events, {.fd = fd}}) == 0;
 }
 
+static void unwatch(struct pool *pool, int fd)
+{
+    if (pool->connections[fd].is_watched)
+        pool->connections[fd].is_watched = !watch(pool, EPOLL_CTL_DEL, fd, 0);
+}
+
 static bool change_state(struct connection *connection, enum state from, enum state to)
 {
     return atomic_compare_exchange_strong(&connection->state, &from, to);
@@ -81,8 +86,7 @@ static void hang_up(struct pool *pool, int fd)
 {
     assert(pool->connections[fd].state == BUSY || pool->connections[fd].state == BUSY_MARKED);
     /* A child that is being spawned shares the descriptor, and would keep it in the set. */
-    if (pool->connections[fd].is_watched)
-        watch(pool, EPOLL_CTL_DEL, fd, 0);
+    unwatch(pool, fd);
     pool->connections[fd].state = CLOSED;
     pool->open--;
     close(fd);
@@ -106,10 +110,9 @@ static bool park(struct pool *pool, int fd)
 /* Leaves a connection to another thread. Watching it afresh reports what has come already. */
 static void hand_over(struct pool *pool, int fd)
 {
-    do {
-        if (pool->connections[fd].is_watched)
-            pool->connections[fd].is_watched = !watch(pool, EPOLL_CTL_DEL, fd, 0);
-    } while (!park(pool, fd));
+    do
+        unwatch(pool, fd);
+    while (!park(pool, fd));
 }
 
 /* Returns whether the connection is still open. */
@@ -123,8 +126,8 @@ static bool take_request(struct pool *pool, int fd)
     }
     if (found == PEEKED_NOTHING || found == PEEKED_PARTIAL)
         return true;
-    if (found == PEEKED_WHOLE && connection->is_watched) /* or its body would wake others */
-        connection->is_watched = !watch(pool, EPOLL_CTL_DEL, fd, 0);
+    if (found == PEEKED_WHOLE) /* or its body would wake others */
+        unwatch(pool, fd);
     if ((found == PEEKED_WHOLE || found == PEEKED_WHOLE_NO_BODY) &&
         responder_serve(&pool->responder, fd, found == PEEKED_WHOLE_NO_BODY) && !pool->stopping) {
         connection->since = clock_boot();
@@ -144,15 +147,12 @@ static void serve(struct pool *pool, int fd)
 static void wake_connection(struct pool *pool, int fd)
 {
     struct connection *connection = &pool->connections[fd];
-    for (;;) {
-        if (change_state(connection, PARKED, BUSY)) {
-            serve(pool, fd);
-            return;
-        }
+    while (!change_state(connection, PARKED, BUSY)) {
         if (change_state(connection, BUSY, BUSY_MARKED) || connection->state == CLOSED ||
             connection->state == BUSY_MARKED)
             return;
     }
+    serve(pool, fd);
 }
 
 /* Returns a connection that is now this thread's, or -1 if none is parked. */
@@ -187,11 +187,11 @@ static void make_room(struct pool *pool)
 static int admit(struct pool *pool)
 {
     const int fd = listener_accept(pool->listener);
-    if (fd < 0 || fd >= pool->capacity) {
-        const int error = fd < 0 ? errno : EMFILE;
-        if (fd >= 0)
-            close(fd);
-        errno = error;
+    if (fd < 0)
+        return -1;
+    if (fd >= pool->capacity) {
+        close(fd);
+        errno = EMFILE;
         return -1;
     }
     struct connection *connection = &pool->connections[fd];

@@ -4,29 +4,19 @@
 #include <string.h>
 
 #include "util/log.h"
-#include "util/number.h"
 #include "worker/last_good.h"
 
-enum { ERRORS_LOGGED_MAX = 5 };
-
-/* A config or a store, and how many editions use it. */
-struct holding {
+/* A config or a store, and how many leases are on it. */
+struct refcounted {
     atomic_int users;
     struct config *config;
     struct store *store;
 };
 
-struct edition {
-    struct limiter limiter;
-    atomic_int users; /* requests, and `reloader` while it is the current one */
-    struct holding *config;
-    struct holding *store;
-};
-
 struct reloader {
     const char *path;
     pthread_mutex_t lock;
-    struct edition *current;
+    struct lease current;
 
     struct config *tried; /* the last one read, if it was broken: its files are the ones to watch */
     uint64_t stamp_read;
@@ -34,57 +24,51 @@ struct reloader {
     int64_t still_since;
 };
 
-static struct holding *hold(struct config *config, struct store *store)
+static struct refcounted *count_users(struct config *config, struct store *store)
 {
-    struct holding *holding = alloc_zeroed(1, sizeof *holding);
-    holding->config = config;
-    holding->store = store;
-    return holding;
+    struct refcounted *counted = alloc_zeroed(1, sizeof *counted);
+    counted->config = config;
+    counted->store = store;
+    return counted;
 }
 
-static void let_go(struct holding *holding)
+static void let_go(struct refcounted *counted)
 {
-    if (--holding->users > 0)
+    if (--counted->users > 0)
         return;
-    store_close(holding->store);
-    config_free(holding->config);
-    free(holding);
+    store_close(counted->store);
+    config_free(counted->config);
+    free(counted);
 }
 
-struct limiter *reloader_acquire(struct reloader *reloader)
+static struct lease lease_on(struct refcounted *config, struct refcounted *store)
 {
-    pthread_mutex_lock(&reloader->lock);
-    struct edition *edition = reloader->current;
-    edition->users++;
-    pthread_mutex_unlock(&reloader->lock);
-    return &edition->limiter;
-}
-
-static void release(struct edition *edition)
-{
-    if (edition == NULL || --edition->users > 0)
-        return;
-    let_go(edition->store);
-    let_go(edition->config);
-    free(edition);
-}
-
-void reloader_release(struct limiter *limiter)
-{
-    release((struct edition *)limiter);
-}
-
-static void publish(struct reloader *reloader, struct holding *config, struct holding *store)
-{
-    struct edition *edition = alloc_zeroed(1, sizeof *edition);
-    *edition = (struct edition){{config->config, store->store}, 1, config, store};
     config->users++;
     store->users++;
+    return (struct lease){{config->config, store->store}, config, store};
+}
+
+struct lease reloader_acquire(struct reloader *reloader)
+{
     pthread_mutex_lock(&reloader->lock);
-    struct edition *old = reloader->current;
-    reloader->current = edition;
+    const struct lease lease = lease_on(reloader->current.config, reloader->current.store);
     pthread_mutex_unlock(&reloader->lock);
-    release(old);
+    return lease;
+}
+
+void reloader_release(const struct lease *lease)
+{
+    let_go(lease->store);
+    let_go(lease->config);
+}
+
+static void publish(struct reloader *reloader, struct refcounted *config, struct refcounted *store)
+{
+    const struct lease old = reloader->current;
+    pthread_mutex_lock(&reloader->lock);
+    reloader->current = lease_on(config, store);
+    pthread_mutex_unlock(&reloader->lock);
+    reloader_release(&old);
 }
 
 struct reloader *reloader_open(const char *path, struct config *config, bool is_copy)
@@ -92,7 +76,8 @@ struct reloader *reloader_open(const char *path, struct config *config, bool is_
     struct reloader *reloader = alloc_zeroed(1, sizeof *reloader);
     reloader->path = path;
     pthread_mutex_init(&reloader->lock, NULL);
-    publish(reloader, hold(config, NULL), hold(NULL, store_open(&config->store, STORE_RESIDENT)));
+    struct store *store = store_open(&config->store, STORE_RESIDENT);
+    reloader->current = lease_on(count_users(config, NULL), count_users(NULL, store));
     if (!is_copy) {
         reloader->stamp_read = sources_stamp_when_read(&config->sources);
         last_good_save(config);
@@ -102,20 +87,9 @@ struct reloader *reloader_open(const char *path, struct config *config, bool is_
 
 void reloader_close(struct reloader *reloader)
 {
-    release(reloader->current);
+    reloader_release(&reloader->current);
     config_free(reloader->tried);
     free(reloader);
-}
-
-void log_config_errors(struct store *store, const char *errors)
-{
-    if (!log_once(store->host, LOG_CONFIG_ERRORS, hash_bytes(0, errors, strlen(errors))))
-        return;
-    for (int count = 0; *errors != '\0' && count < ERRORS_LOGGED_MAX; count++) {
-        const size_t size = strcspn(errors, "\n");
-        log_line("the last good config stays in force: %.*s", (int)size, errors);
-        errors += size + (errors[size] != '\0');
-    }
 }
 
 static bool same_text(const char *a, const char *b)
@@ -136,27 +110,27 @@ static void reload(struct reloader *reloader)
         config_free(config);
         return;
     }
-    const struct edition *old = reloader->current;
+    const struct limiter *current = &reloader->current.limiter;
     reloader->stamp_read = sources_stamp_when_read(&config->sources);
     config_free(reloader->tried);
     reloader->tried = config->errors.size > 0 ? config : NULL;
     if (reloader->tried != NULL) {
-        log_config_errors(old->limiter.store, config->errors.bytes);
+        last_good_log_errors(current->store, config->errors.bytes);
         return;
     }
-    publish(reloader, hold(config, NULL),
-            same_store(&old->limiter.config->store, &config->store)
-                ? old->store
-                : hold(NULL, store_open(&config->store, STORE_RESIDENT)));
+    publish(reloader, count_users(config, NULL),
+            same_store(&current->config->store, &config->store)
+                ? reloader->current.store
+                : count_users(NULL, store_open(&config->store, STORE_RESIDENT)));
     last_good_save(config);
-    if (log_once(reloader->current->limiter.store->host, LOG_RELOADED, reloader->stamp_read))
+    if (log_once(current->store->host, LOG_RELOADED, reloader->stamp_read))
         log_line("reloaded %s", reloader->path);
 }
 
 static void watch_config(struct reloader *reloader)
 {
     const struct config *watched =
-        reloader->tried != NULL ? reloader->tried : reloader->current->limiter.config;
+        reloader->tried != NULL ? reloader->tried : reloader->current.limiter.config;
     const uint64_t stamp = sources_stamp_now(&watched->sources);
     if (stamp != reloader->stamp_seen) {
         reloader->stamp_seen = stamp;
@@ -169,19 +143,18 @@ static void watch_config(struct reloader *reloader)
 
 static void watch_store(struct reloader *reloader)
 {
-    const struct edition *edition = reloader->current;
-    if (!store_is_stale(edition->limiter.store))
-        return;
-    struct holding *config = edition->config;
-    struct store *store = store_reopen(edition->limiter.store, &config->config->store);
+    struct store *old = reloader->current.limiter.store;
+    const struct config *config = reloader->current.limiter.config;
+    struct store *store = store_is_stale(old) ? store_reopen(old, &config->store) : NULL;
     if (store == NULL)
         return;
-    publish(reloader, config, hold(NULL, store));
-    last_good_save(config->config);
+    publish(reloader, reloader->current.config, count_users(NULL, store));
+    last_good_save(config);
 }
 
-void reloader_poll(struct reloader *reloader)
+const struct config *reloader_poll(struct reloader *reloader)
 {
     watch_config(reloader);
     watch_store(reloader);
+    return reloader->current.limiter.config;
 }

@@ -54,8 +54,7 @@ static size_t bytes_buffered(const FCGX_Stream *in)
     return (size_t)(in->stop - in->rdNext);
 }
 
-/* Returns 0 or an error. FCGX_StartFilterData also reads on after the body, but only in a filter.
- */
+/* Returns 0 or an error. FCGX_StartFilterData also reads on, but only in a filter. */
 static int read_past_end(FCGX_Stream *in)
 {
     in->isClosed = false;
@@ -132,14 +131,14 @@ static void stop_reading(void *context)
 static enum server_news listen_to_server(void *context)
 {
     struct session *session = context;
-    if (!session->body_ended || session->was_aborted)
-        return session->was_aborted ? SERVER_ABORTED : SERVER_HUNG_UP;
-    fcntl(session->fd, F_SETFL, O_NONBLOCK);
-    const int error = read_past_end(session->request.in);
-    fcntl(session->fd, F_SETFL, 0);
-    if (error == 0 || error == EAGAIN)
-        return SERVER_SILENT;
-    note_abort(session, error);
+    if (session->body_ended && !session->was_aborted) {
+        fcntl(session->fd, F_SETFL, O_NONBLOCK);
+        const int error = read_past_end(session->request.in);
+        fcntl(session->fd, F_SETFL, 0);
+        if (error == 0 || error == EAGAIN)
+            return SERVER_SILENT;
+        note_abort(session, error);
+    }
     return session->was_aborted ? SERVER_ABORTED : SERVER_HUNG_UP;
 }
 
@@ -196,14 +195,14 @@ bool responder_serve(const struct responder *responder, int fd, bool has_no_body
         .server_redirects = responder->was_spawned,
     };
     const struct log_sink sink = {write_log, &session};
-    struct limiter *limiter = reloader_acquire(responder->reloader);
+    const struct lease lease = reloader_acquire(responder->reloader);
     log_attach(&sink);
-    gateway_handle(limiter, exchange);
+    gateway_handle(&lease.limiter, exchange);
     log_attach(NULL);
 
     const bool keep =
         !session.has_ended && end_request(&session) && server_keeps && exchange->body_was_read;
     FCGX_Free(request, 0);
-    reloader_release(limiter);
+    reloader_release(&lease);
     return keep;
 }

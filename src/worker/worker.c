@@ -35,27 +35,17 @@ static int wait_for_signal(const sigset_t *signals, int64_t patience)
     return signal < 0 || signal == SIGHUP ? 0 : signal;
 }
 
-static int threads_allowed(struct reloader *reloader)
-{
-    struct limiter *limiter = reloader_acquire(reloader);
-    const int threads = (int)limiter->config->server.threads;
-    reloader_release(limiter);
-    return threads;
-}
-
-static int serve(const struct listener *listener, struct reloader *reloader,
+static int serve(const struct listener *listener, struct reloader *reloader, int threads,
                  const sigset_t *signals)
 {
-    struct pool *pool = pool_start(listener, (struct responder){reloader, listener->was_spawned},
-                                   threads_allowed(reloader));
+    struct pool *pool =
+        pool_start(listener, (struct responder){reloader, listener->was_spawned}, threads);
     if (pool == NULL) {
         log_line("cannot start: %s", strerror(errno));
         return EX_OSERR;
     }
-    while (wait_for_signal(signals, RELOAD_POLL_INTERVAL) == 0) {
-        reloader_poll(reloader);
-        pool_tend(pool, threads_allowed(reloader));
-    }
+    while (wait_for_signal(signals, RELOAD_POLL_INTERVAL) == 0)
+        pool_tend(pool, (int)reloader_poll(reloader)->server.threads);
     pool_stop(pool);
     while (!pool_is_idle(pool)) {
         if (wait_for_signal(signals, STOPPING_LOOK_INTERVAL) == SIGINT) /* a second Ctrl-C */
@@ -63,19 +53,6 @@ static int serve(const struct listener *listener, struct reloader *reloader,
     }
     pool_free(pool);
     return EX_OK;
-}
-
-/* NULL if there is nothing to go by. Faults that the last good copy covers are left in `errors`. */
-static struct config *load(const char *config_file, bool may_use_copy, struct text *errors)
-{
-    if (may_use_copy)
-        return last_good_load(config_file, errors);
-    struct config *config = config_load(config_file, NULL);
-    if (config->errors.size == 0)
-        return config;
-    text_put(errors, config->errors.bytes);
-    config_free(config);
-    return NULL;
 }
 
 static bool stderr_leads_nowhere(void)
@@ -101,7 +78,7 @@ static int listen_and_serve(const char *config_file, struct config *config, bool
         if (listener.was_spawned && stderr_leads_nowhere())
             log_hold_for_requests();
         struct reloader *reloader = reloader_open(config_file, config, is_copy);
-        status = serve(&listener, reloader, &signals);
+        status = serve(&listener, reloader, (int)config->server.threads, &signals);
         reloader_close(reloader);
     }
     listener_close(&listener);
@@ -113,12 +90,13 @@ int worker_run(const char *config_file, const char *address)
     process_prepare();
     mallopt(M_ARENA_MAX, MALLOC_ARENAS); /* or memory grows with the threads */
     struct text errors = {0};
-    struct config *config = load(config_file, address == NULL, &errors);
-    int status = EX_CONFIG;
-    if (config == NULL)
-        fputs(errors.bytes, stderr);
-    else if (FCGX_Init() == 0)
-        status = listen_and_serve(config_file, config, errors.size > 0, address);
+    struct config *config =
+        address == NULL ? last_good_load(config_file, &errors) : config_load(config_file, NULL);
+    const bool is_copy = errors.size > 0;
     text_free(&errors);
-    return status;
+    if (config->errors.size == 0 && FCGX_Init() == 0)
+        return listen_and_serve(config_file, config, is_copy, address);
+    fputs(text_string(&config->errors), stderr);
+    config_free(config);
+    return EX_CONFIG;
 }
