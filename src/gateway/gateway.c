@@ -1,6 +1,5 @@
 /* The one way through for a request: params, decision, then a reply of ours or the app. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "answer/head.h"
 #include "gateway/authorize.h"
@@ -8,8 +7,6 @@
 #include "gateway/forward.h"
 #include "report/overview.h"
 #include "util/log.h"
-
-enum mode { MODE_RESPOND, MODE_AUTH, MODE_REFUSAL, MODE_STATUS, MODE_METRICS, MODE_UNKNOWN };
 
 #define DRAIN_TIME (10 * SECOND)
 
@@ -85,7 +82,7 @@ static void hand_back_refusal(struct exchange *exchange, struct request *request
 }
 
 static struct reply report_reply(const struct limiter *limiter, const struct request *request,
-                                 enum mode mode)
+                                 bool as_metrics)
 {
     if (!string_is(request->method, "GET") && !string_is(request->method, "HEAD")) {
         struct reply reply = reply_of_error(405, NULL, request);
@@ -98,7 +95,7 @@ static struct reply report_reply(const struct limiter *limiter, const struct req
         return reply_of_error(403, NULL, request);
     }
     struct reply reply = {.status = 200};
-    if (mode == MODE_METRICS) {
+    if (as_metrics) {
         reply.type = "text/plain; version=0.0.4; charset=utf-8";
         metrics_write(&reply.body, limiter, request->arena);
     } else {
@@ -111,33 +108,29 @@ static struct reply report_reply(const struct limiter *limiter, const struct req
 }
 
 /* A client's headers all arrive as HTTP_*, so only the server can set this param. */
-static enum mode mode_of(const struct exchange *exchange)
+static const char *mode_of(const struct exchange *exchange)
 {
-    static const char *const names[] = {"", "auth", "refusal", "status", "metrics"};
-    const char *name =
+    const char *mode =
         request_param(&(struct request){.params = exchange->params}, "FCGILIMIT_MODE");
     if (exchange->is_authorizer)
-        return MODE_AUTH;
-    enum mode mode = MODE_RESPOND;
-    while (name != NULL && mode < MODE_UNKNOWN && !string_is(name, names[mode]))
-        mode++;
-    return mode;
+        return "auth";
+    return mode != NULL ? mode : "";
 }
 
 void gateway_handle(const struct limiter *limiter, struct exchange *exchange)
 {
     struct arena arena = {0};
     struct request request;
-    const enum mode mode = mode_of(exchange);
-    request_init(&request, &arena, exchange->params, mode == MODE_AUTH);
-    if (mode == MODE_RESPOND) {
+    const char *mode = mode_of(exchange);
+    request_init(&request, &arena, exchange->params, string_is(mode, "auth"));
+    if (*mode == '\0') {
         respond(limiter, exchange, &request);
-    } else if (mode == MODE_AUTH) {
+    } else if (string_is(mode, "auth")) {
         send_reply(exchange, &request, authorize(limiter, &request, exchange->is_authorizer));
-    } else if (mode == MODE_REFUSAL) {
+    } else if (string_is(mode, "refusal")) {
         hand_back_refusal(exchange, &request);
-    } else if (mode != MODE_UNKNOWN) {
-        send_reply(exchange, &request, report_reply(limiter, &request, mode));
+    } else if (string_is(mode, "status") || string_is(mode, "metrics")) {
+        send_reply(exchange, &request, report_reply(limiter, &request, string_is(mode, "metrics")));
     } else {
         log_line("answered 500: FCGILIMIT_MODE must be auth, refusal, status or metrics");
         send_reply(exchange, &request, reply_of_error(500, NULL, &request));
