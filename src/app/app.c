@@ -42,11 +42,6 @@ void app_start(struct app_run *run, const struct app_call *call)
         fcntl(run->input, F_SETFL, O_NONBLOCK);
 }
 
-void app_stop(struct app_run *run)
-{
-    run->stopped = true;
-}
-
 void app_fail(struct app_run *run, int status, const char *format, ...)
 {
     assert(status >= 400);
@@ -59,7 +54,7 @@ void app_fail(struct app_run *run, int status, const char *format, ...)
     va_end(arguments);
     run->result.reason = text_keep(&reason, run->call.request->arena);
     run->result.failure = status;
-    app_stop(run);
+    run->stopped = true;
 }
 
 void app_restart_timeout(struct app_run *run)

@@ -49,7 +49,7 @@ struct app_run {
     const struct app_driver *driver; /* NULL if the app could not be started */
     struct app_result result;
     enum app_stage stage;
-    bool stopped;         /* it failed or was given up, and is to be ended */
+    bool stopped;         /* it failed, or the caller gave it up; it is to be ended */
     bool output_unwanted; /* the caller sets it: nobody takes the answer any more */
     int64_t started;
     _Atomic int64_t last_heard;
@@ -94,8 +94,6 @@ struct app_result app_finish(struct app_run *run);
 /* Stops the run. Only the first failure counts. */
 void app_fail(struct app_run *run, int status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-/* Stops it, and blames nobody. */
-void app_stop(struct app_run *run);
 /* How long it may yet be waited for; 0 once it has stopped, as it does when its time is up. */
 int64_t app_time_left(struct app_run *run, int64_t now);
 

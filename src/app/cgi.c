@@ -15,7 +15,6 @@
 #include <unistd.h>
 
 #include "app/driver.h"
-#include "app/environment.h"
 #include "util/clock.h"
 #include "util/file.h"
 #include "util/number.h"
@@ -56,9 +55,9 @@ static int spawn(const struct app_call *call, const int ends[3], pid_t *pid)
     sigfillset(&signals);
     posix_spawnattr_setsigdefault(&attributes, &signals);
 
-    char *const *arguments = arguments_for(call).items;
-    const int error = posix_spawn(pid, arguments[0], &actions, &attributes, arguments,
-                                  environment_for(call).items);
+    const char **arguments = arguments_for(call);
+    const int error = posix_spawn(pid, arguments[0], &actions, &attributes, (void *)arguments,
+                                  (void *)environment_for(call));
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
     return error;
@@ -150,13 +149,6 @@ static struct piece read_pipe(struct app_run *run, enum app_watch watch)
     return (struct piece){buffer, (size_t)max64(size, 0)};
 }
 
-static void read_errors(struct app_run *run)
-{
-    const struct piece errors = read_pipe(run, WATCH_ERRORS);
-    if (errors.size > 0)
-        errors_log(&run->errors, errors.bytes, errors.size);
-}
-
 static struct piece read_output(struct app_run *run, struct wakeup *wakeup)
 {
     struct piece output = {0};
@@ -165,7 +157,7 @@ static struct piece read_output(struct app_run *run, struct wakeup *wakeup)
         /* The script learns of it at its next write. One that has written all can still save. */
         close_fd(fd);
     } else if (app_poll(run, wakeup)) {
-        read_errors(run);
+        errors_log(&run->errors, read_pipe(run, WATCH_ERRORS));
         output = read_pipe(run, WATCH_OUTPUT);
     }
     if (*fd < 0 && !run->stopped)
@@ -190,7 +182,7 @@ static void let_go(struct app_run *run)
         terminate(run);
     struct pollfd *errors = &run->watches[WATCH_ERRORS];
     if (errors->fd >= 0 && poll(errors, 1, 0) > 0)
-        read_errors(run);
+        errors_log(&run->errors, read_pipe(run, WATCH_ERRORS));
     if (errors->fd >= 0 && (errors->revents & POLLHUP) == 0 && !run->stopped) {
         errors_adopt(errors->fd);
         errors->fd = -1;

@@ -1,4 +1,4 @@
-/* What differs between running a CGI program and being a FastCGI client. */
+/* What differs between running a CGI program and being a FastCGI client, and what both use. */
 #pragma once
 
 #include "app/app.h"
@@ -21,3 +21,8 @@ extern const struct app_driver cgi_driver, fastcgi_driver;
 /* Waits for the run's watches. False if none has an event, or the run has stopped. */
 bool app_poll(struct app_run *run, struct wakeup *wakeup);
 void close_fd(int *fd);
+
+/* "NAME=value" up to a NULL: the request's params but for unsafe ones, then the app's `env`. */
+const char **environment_for(const struct app_call *call);
+/* For a CGI program, up to a NULL. The first is the file to run. */
+const char **arguments_for(const struct app_call *call);

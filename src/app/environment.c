@@ -1,21 +1,10 @@
-#include "app/environment.h"
-
+/* The variables and arguments that an app is given: those that the bare server would give it. */
 #include <string.h>
 #include <unistd.h>
 
+#include "app/driver.h"
+
 enum { ARGUMENTS_MAX = 4096 };
-
-static void add(struct arena *arena, struct string_vector *vector, const char *text)
-{
-    *ARENA_APPEND(arena, vector) = arena_string(arena, text);
-}
-
-static struct string_vector ended(struct arena *arena, struct string_vector vector)
-{
-    *ARENA_APPEND(arena, &vector) = NULL;
-    vector.count--;
-    return vector;
-}
 
 static bool same_name(const char *variable, const char *other)
 {
@@ -51,8 +40,7 @@ static struct strings overrides_for(const struct app_call *call)
 {
     struct arena *arena = call->request->arena;
     struct strings overrides = {0};
-    /* A second, empty REMOTE_USER is how nginx is told not to pass on a name that it never checked.
-     */
+    /* A second, empty REMOTE_USER tells nginx not to pass on a name that it never checked. */
     const char *first_user = request_first_param(call->request, "REMOTE_USER");
     const char *user = request_param(call->request, "REMOTE_USER");
     if (first_user != NULL && first_user != user)
@@ -63,15 +51,14 @@ static struct strings overrides_for(const struct app_call *call)
     return overrides;
 }
 
-static void add_unless_set(struct arena *arena, struct string_vector *variables,
-                           const char *variable)
+static void add_unless_set(struct arena *arena, struct strings *variables, const char *variable)
 {
-    if (!is_among(variable, (const char *const *)variables->items, variables->count))
-        add(arena, variables, variable);
+    if (!is_among(variable, variables->items, variables->count))
+        *ARENA_APPEND(arena, variables) = variable;
 }
 
 /* fcgiwrap hands on all of its own environment. This is the part that can hold no secret. */
-static void add_inherited(struct arena *arena, struct string_vector *variables)
+static void add_inherited(struct arena *arena, struct strings *variables)
 {
     static const char *const names[] = {"PATH", "HOME",     "USER", "LOGNAME", "SHELL",
                                         "LANG", "LANGUAGE", "TZ",   "TMPDIR"};
@@ -81,22 +68,22 @@ static void add_inherited(struct arena *arena, struct string_vector *variables)
     }
 }
 
-struct string_vector environment_for(const struct app_call *call)
+const char **environment_for(const struct app_call *call)
 {
     struct arena *arena = call->request->arena;
     const struct strings overrides = overrides_for(call);
-    struct string_vector variables = {0};
+    struct strings variables = {0};
     /* A name that came twice stays so: programs differ in which one they take. */
     for (const char *const *param = call->request->params; *param != NULL; param++) {
         if (strchr(*param, '=') != NULL && !is_withheld(*param) &&
             !is_among(*param, overrides.items, overrides.count))
-            add(arena, &variables, *param);
+            *ARENA_APPEND(arena, &variables) = *param;
     }
     for (size_t i = 0; i < overrides.count; i++) {
         const char *variable = overrides.items[i];
         if (strchr(variable, '=') != NULL &&
             !is_among(variable, overrides.items + i + 1, overrides.count - i - 1))
-            add(arena, &variables, variable);
+            *ARENA_APPEND(arena, &variables) = variable;
     }
     if (call->route->app->cgi != NULL) {
         const enum web_server server = request_server(call->request);
@@ -104,7 +91,8 @@ struct string_vector environment_for(const struct app_call *call)
             add_inherited(arena, &variables);
         add_unless_set(arena, &variables, "PATH=/usr/local/bin:/usr/bin:/bin");
     }
-    return ended(arena, variables);
+    *ARENA_APPEND(arena, &variables) = NULL;
+    return variables.items;
 }
 
 static char *escaped_for_shell(struct arena *arena, const char *word)
@@ -119,7 +107,7 @@ static char *escaped_for_shell(struct arena *arena, const char *word)
 }
 
 /* A query with no "=" is a list of words (RFC 3875, section 4.4). Only Apache passes them on. */
-static void add_search_words(const struct request *request, struct string_vector *arguments)
+static void add_search_words(const struct request *request, struct strings *arguments)
 {
     const char *query = request_param(request, "QUERY_STRING");
     if (query == NULL || strchr(query, '=') != NULL || request_server(request) != SERVER_APACHE)
@@ -131,13 +119,14 @@ static void add_search_words(const struct request *request, struct string_vector
     }
 }
 
-struct string_vector arguments_for(const struct app_call *call)
+const char **arguments_for(const struct app_call *call)
 {
     struct arena *arena = call->request->arena;
-    struct string_vector arguments = {0};
+    struct strings arguments = {0};
     if (call->route->interpreter != NULL)
-        add(arena, &arguments, call->route->interpreter);
-    add(arena, &arguments, call->route->script);
+        *ARENA_APPEND(arena, &arguments) = call->route->interpreter;
+    *ARENA_APPEND(arena, &arguments) = call->route->script;
     add_search_words(call->request, &arguments);
-    return ended(arena, arguments);
+    *ARENA_APPEND(arena, &arguments) = NULL;
+    return arguments.items;
 }

@@ -32,13 +32,13 @@ static void spoil_mark(struct error_stream *stream, char *bytes, size_t size)
     }
 }
 
-void errors_log(struct error_stream *stream, char *bytes, size_t size)
+void errors_log(struct error_stream *stream, struct piece piece)
 {
-    if (stream->logged >= LOGGED_MAX)
+    const size_t size = min_size(piece.size, LOGGED_MAX - stream->logged);
+    if (size == 0)
         return;
-    size = min_size(size, LOGGED_MAX - stream->logged);
-    spoil_mark(stream, bytes, size);
-    log_raw(bytes, size);
+    spoil_mark(stream, piece.bytes, size);
+    log_raw(piece.bytes, size);
     stream->logged += size;
     if (stream->logged == LOGGED_MAX)
         log_line("an app wrote over 64 KiB of errors at once; the rest is left out");
@@ -58,7 +58,7 @@ static void *read_adopted(void *unused)
         char buffer[8192];
         const ssize_t size = read(event.data.fd, buffer, sizeof buffer);
         if (size > 0) {
-            errors_log(&stream, buffer, (size_t)size);
+            errors_log(&stream, (struct piece){buffer, (size_t)size});
             continue;
         }
         epoll_ctl(adopted.epoll, EPOLL_CTL_DEL, event.data.fd, NULL);

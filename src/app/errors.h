@@ -1,7 +1,7 @@
 /* An app's standard error, on its way to the log. */
 #pragma once
 
-#include <stddef.h>
+#include "app/packets.h"
 
 /* Starts zeroed. */
 struct error_stream {
@@ -9,8 +9,8 @@ struct error_stream {
     size_t mark_matched;
 };
 
-/* Spoils `bytes`. */
-void errors_log(struct error_stream *stream, char *bytes, size_t size);
+/* Spoils the piece. */
+void errors_log(struct error_stream *stream, struct piece piece);
 /*
  * Takes over a pipe that a script's background job still holds, and logs what comes until the job
  * lets go. Were it closed, the job's next word would end it with SIGPIPE.

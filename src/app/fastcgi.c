@@ -7,31 +7,32 @@
 #include <unistd.h>
 
 #include "app/driver.h"
-#include "app/environment.h"
 #include "util/file.h"
 #include "util/number.h"
+
+/* The connection has no other. */
+enum { REQUEST_ID = 1 };
 
 /* False sets errno. */
 static bool send_params(const struct app_call *call, int fd, bool has_body)
 {
     struct text out = {0};
     const char begin[sizeof(FCGI_BeginRequestBody)] = {0, FCGI_RESPONDER};
-    packets_write(&out, FCGI_BEGIN_REQUEST, begin, sizeof begin);
-    const struct string_vector environment = environment_for(call);
+    packets_write(&out, REQUEST_ID, FCGI_BEGIN_REQUEST, begin, sizeof begin);
     struct text params = {0};
-    for (size_t i = 0; i < environment.count; i++) {
+    for (const char **param = environment_for(call); *param != NULL; param++) {
         /* PHP cannot read a param that is split between two packets. */
-        if (params.size > 0 && params.size + strlen(environment.items[i]) + 8 > FCGI_MAX_LENGTH) {
-            packets_write(&out, FCGI_PARAMS, params.bytes, params.size);
+        if (params.size > 0 && params.size + strlen(*param) + 8 > FCGI_MAX_LENGTH) {
+            packets_write(&out, REQUEST_ID, FCGI_PARAMS, params.bytes, params.size);
             text_clear(&params);
         }
-        packets_add_param(&params, environment.items[i]);
+        packets_add_param(&params, *param);
     }
     if (params.size > 0)
-        packets_write(&out, FCGI_PARAMS, params.bytes, params.size);
-    packets_write(&out, FCGI_PARAMS, "", 0);
+        packets_write(&out, REQUEST_ID, FCGI_PARAMS, params.bytes, params.size);
+    packets_write(&out, REQUEST_ID, FCGI_PARAMS, "", 0);
     if (!has_body)
-        packets_write(&out, FCGI_STDIN, "", 0);
+        packets_write(&out, REQUEST_ID, FCGI_STDIN, "", 0);
     const bool sent = file_write_all(fd, out.bytes, out.size);
     text_free(&params);
     text_free(&out);
@@ -60,7 +61,7 @@ static void start(struct app_run *run)
 
 static void queue_input(struct app_run *run, const char *bytes, size_t size)
 {
-    packets_write(&run->queued_input, FCGI_STDIN, bytes, size);
+    packets_write(&run->queued_input, REQUEST_ID, FCGI_STDIN, bytes, size);
 }
 
 static void hang_up(const struct app_run *run)
@@ -80,7 +81,7 @@ static void receive(struct app_run *run)
 static struct piece read_output(struct app_run *run, struct wakeup *wakeup)
 {
     if (run->output_unwanted)
-        app_stop(run);
+        run->stopped = true;
     else if (run->received.size == 0 && app_poll(run, wakeup) && run->watches[WATCH_OUTPUT].revents)
         receive(run);
     struct piece content;
@@ -93,7 +94,7 @@ static struct piece read_output(struct app_run *run, struct wakeup *wakeup)
         else if (run->packets.head.type == FCGI_STDOUT)
             return content;
         else if (run->packets.head.type == FCGI_STDERR)
-            errors_log(&run->errors, content.bytes, content.size);
+            errors_log(&run->errors, content);
         else if (run->packets.head.type == FCGI_END_REQUEST)
             run->stage = APP_EXITED;
     }

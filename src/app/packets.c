@@ -13,7 +13,7 @@ bool packet_head_read(const uint8_t bytes[FCGI_HEADER_LEN], struct packet_head *
     return bytes[0] == FCGI_VERSION_1;
 }
 
-void packets_write_for(struct text *out, int request, int type, const char *content, size_t size)
+void packets_write(struct text *out, int request, int type, const char *content, size_t size)
 {
     do {
         const size_t part = min_size(size, FCGI_MAX_LENGTH);
@@ -25,11 +25,6 @@ void packets_write_for(struct text *out, int request, int type, const char *cont
         content += part;
         size -= part;
     } while (size > 0);
-}
-
-void packets_write(struct text *out, int type, const char *content, size_t size)
-{
-    packets_write_for(out, 1, type, content, size);
 }
 
 static void add_length(struct text *content, size_t length)

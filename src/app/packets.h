@@ -5,9 +5,6 @@
 #pragma once
 
 #include <fastcgi.h>
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
 
 #include "util/text.h"
 
@@ -21,9 +18,7 @@ struct packet_head {
 /* False if it is not FastCGI. */
 bool packet_head_read(const uint8_t bytes[FCGI_HEADER_LEN], struct packet_head *head);
 /* Appends the content as packets: one empty packet if there is no content. */
-void packets_write_for(struct text *out, int request, int type, const char *content, size_t size);
-/* The same for request 1. */
-void packets_write(struct text *out, int type, const char *content, size_t size);
+void packets_write(struct text *out, int request, int type, const char *content, size_t size);
 /* Appends "NAME=value" to the content of FCGI_PARAMS. */
 void packets_add_param(struct text *content, const char *param);
 

@@ -42,6 +42,12 @@ static void from_filename(const struct request *request, const char *first, stru
         script->fastcgi_path = path_resolve(arena, "/", without_proxy_url(last));
 }
 
+static bool is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
 /* The script is the first part of root and name that is no folder. The rest is PATH_INFO. */
 static void from_root(struct arena *arena, const char *root, const char *name,
                       struct script *script)
@@ -49,10 +55,10 @@ static void from_root(struct arena *arena, const char *root, const char *name,
     char *path = arena_printf(arena, "%s%s", root, name);
     char *own = path + strlen(root);
     size_t size = 0;
-    for (struct stat status; name[size] != '\0'; own[size] = name[size]) {
+    for (; name[size] != '\0'; own[size] = name[size]) {
         size += 1 + strcspn(name + size + 1, "/");
         own[size] = '\0';
-        if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
+        if (!is_folder(path))
             break;
     }
     name_file(arena, script, path);
@@ -107,12 +113,6 @@ const struct app *route_spare_app(const struct config *config)
             only = &config->apps.items[i];
     }
     return only != NULL && only->scripts.count == 0 ? only : NULL;
-}
-
-static bool is_folder(const char *path)
-{
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
 /* `match` can only keep an app from a request, and a client gains nothing by doubt. */
@@ -244,8 +244,7 @@ static struct route to_app(struct arena *arena, const struct app *app, const str
                                         : "the [app] that the web server named does not cover it");
 }
 
-/* lighttpd cannot add a param without hiding the site's own, but can tell a worker that it starts.
- */
+/* lighttpd cannot add a param without hiding the site's own, but can tell a worker it starts. */
 static const char *app_named_by_server(const struct request *request)
 {
     const char *name = request_param(request, "FCGILIMIT_APP");

@@ -50,7 +50,7 @@ static void listen_to_server(struct delivery *delivery)
     delivery->listen_at = INT64_MAX;
     delivery->server_fd = news == SERVER_SILENT ? exchange->server_fd : -1;
     if (news == SERVER_ABORTED)
-        app_stop(&delivery->run);
+        delivery->run.stopped = true;
 }
 
 /* Does what is due on the client's side, and returns when there will be more to do. */

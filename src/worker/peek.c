@@ -45,8 +45,8 @@ static enum peeked end_unserved(const uint8_t *begin, size_t size, uint8_t proto
 {
     const FCGI_BeginRequestRecord *packet = (const FCGI_BeginRequestRecord *)begin;
     const FCGI_EndRequestBody end = {.protocolStatus = protocol_status};
-    packets_write_for(&reply->answer, packet->header.requestIdB1 << 8 | packet->header.requestIdB0,
-                      FCGI_END_REQUEST, (const char *)&end, sizeof end);
+    packets_write(&reply->answer, packet->header.requestIdB1 << 8 | packet->header.requestIdB0,
+                  FCGI_END_REQUEST, (const char *)&end, sizeof end);
     reply->size = size;
     reply->closes = (packet->body.flags & FCGI_KEEP_CONN) == 0;
     return PEEKED_NO_REQUEST;
@@ -57,9 +57,9 @@ static enum peeked refuse_as_too_large(const uint8_t *begin, int request, struct
     static const char page[] = "Status: 431 Request Header Fields Too Large\r\n"
                                "Content-Type: text/plain\r\n\r\nThe headers are over 128 KiB.\n";
     static const char note[] = "fcgilimit: answered 431: the params are over 128 KiB\n";
-    packets_write_for(&reply->answer, request, FCGI_STDERR, note, sizeof note - 1);
-    packets_write_for(&reply->answer, request, FCGI_STDOUT, page, sizeof page - 1);
-    packets_write_for(&reply->answer, request, FCGI_STDOUT, "", 0);
+    packets_write(&reply->answer, request, FCGI_STDERR, note, sizeof note - 1);
+    packets_write(&reply->answer, request, FCGI_STDOUT, page, sizeof page - 1);
+    packets_write(&reply->answer, request, FCGI_STDOUT, "", 0);
     end_unserved(begin, 0, FCGI_REQUEST_COMPLETE, reply);
     return PEEKED_TOO_LARGE;
 }
@@ -115,13 +115,13 @@ static void answer_management(const struct packet_head *head, const uint8_t *con
 {
     if (head->type != FCGI_GET_VALUES) {
         const FCGI_UnknownTypeBody body = {.type = (uint8_t)head->type};
-        packets_write_for(answer, 0, FCGI_UNKNOWN_TYPE, (const char *)&body, sizeof body);
+        packets_write(answer, 0, FCGI_UNKNOWN_TYPE, (const char *)&body, sizeof body);
         return;
     }
     struct text values = {0};
     if (memmem(content, head->content, FCGI_MPXS_CONNS, strlen(FCGI_MPXS_CONNS)) != NULL)
         packets_add_param(&values, FCGI_MPXS_CONNS "=0");
-    packets_write_for(answer, 0, FCGI_GET_VALUES_RESULT, text_string(&values), values.size);
+    packets_write(answer, 0, FCGI_GET_VALUES_RESULT, text_string(&values), values.size);
     text_free(&values);
 }
 

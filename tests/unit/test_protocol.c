@@ -120,8 +120,8 @@ TEST(packets_read_the_same_in_any_pieces)
     struct text reply = {0};
     text_add(&reply, "\1\6\0\1\0\2\3\0hi...", 13);
     text_add(&reply, "\1\7\0\1\0\0\2\0..", 10);
-    packets_write(&reply, FCGI_STDERR, "oops", 4);
-    packets_write(&reply, FCGI_STDOUT, body, strlen(body));
+    packets_write(&reply, 1, FCGI_STDERR, "oops", 4);
+    packets_write(&reply, 1, FCGI_STDOUT, body, strlen(body));
     for (size_t i = 0; i < COUNT_OF(sizes); i++)
         assert_string_equal(output_in_pieces(&reply, sizes[i]),
                             arena_printf(&scratch, "hi%s", body));
@@ -143,11 +143,11 @@ static struct piece request_of(size_t value_size)
     struct text params = {0};
     packets_add_param(&params, arena_printf(&scratch, "A=%s", repeated("x", value_size)));
     struct text bytes = {0};
-    packets_write(&bytes, FCGI_BEGIN_REQUEST, (char[8]){0, FCGI_RESPONDER}, 8);
-    packets_write(&bytes, FCGI_PARAMS, params.bytes, 3);
-    packets_write(&bytes, FCGI_PARAMS, params.bytes + 3, params.size - 3);
-    packets_write(&bytes, FCGI_PARAMS, "", 0);
-    packets_write(&bytes, FCGI_STDIN, "", 0);
+    packets_write(&bytes, 1, FCGI_BEGIN_REQUEST, (char[8]){0, FCGI_RESPONDER}, 8);
+    packets_write(&bytes, 1, FCGI_PARAMS, params.bytes, 3);
+    packets_write(&bytes, 1, FCGI_PARAMS, params.bytes + 3, params.size - 3);
+    packets_write(&bytes, 1, FCGI_PARAMS, "", 0);
+    packets_write(&bytes, 1, FCGI_STDIN, "", 0);
     text_free(&params);
     const size_t size = bytes.size;
     return (struct piece){text_keep(&bytes, &scratch), size};
