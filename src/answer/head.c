@@ -13,10 +13,22 @@ void header_add(struct text *head, const char *name, const char *value)
     text_put(head, "\r\n");
 }
 
+static void add_number(struct text *head, const char *prefix, int64_t value)
+{
+    text_put(head, prefix);
+    text_number(head, value);
+}
+
+void header_add_number(struct text *head, const char *name, int64_t value)
+{
+    text_put(head, name);
+    add_number(head, ": ", value);
+    text_put(head, "\r\n");
+}
+
 void status_add(struct text *head, int status, const char *reason)
 {
-    text_put(head, "Status: ");
-    text_number(head, status);
+    add_number(head, "Status: ", status);
     if (*reason != '\0')
         text_put(head, " ");
     text_put(head, reason);
@@ -36,24 +48,18 @@ int64_t policy_quota(const struct decision *decision, const struct reading *read
                  RATE_AMOUNT_MAX);
 }
 
-static void add_parameter(struct text *head, const char *name, int64_t value)
-{
-    text_put(head, name);
-    text_number(head, value);
-}
-
 static void add_policy(struct text *head, const struct decision *decision,
                        const struct reading *reading)
 {
     int64_t window = 0;
-    add_parameter(head, ";q=", policy_quota(decision, reading, &window));
+    add_number(head, ";q=", policy_quota(decision, reading, &window));
     if (reading_lacked_slot(reading)) {
         text_put(head, ";qu=\"concurrent-requests\"");
         return;
     }
     if (reading->quota->limit->unit == UNIT_BYTES)
         text_put(head, ";qu=\"content-bytes\"");
-    add_parameter(head, ";w=", window);
+    add_number(head, ";w=", window);
     if (reading->quota->limit->unit == UNIT_CPU_MS || reading->quota->limit->unit == UNIT_TIME_MS)
         text_printf(head, ";fcgilimit-unit=\"%s\"", unit_names[reading->quota->limit->unit]);
 }
@@ -72,11 +78,11 @@ static void add_standing(struct text *head, const struct decision *decision,
     const int64_t passed =
         decision->answer == ANSWER_PASS ? store_tick(decision->limiter->store) - decision->tick : 0;
     const int64_t seconds = divide_up(max64(time_to_more(reading) - passed, 0), SECOND);
-    add_parameter(head, ";a=", reading_available(reading));
-    add_parameter(head, ";w=", seconds);
-    add_parameter(head, ";c=", reading->cost);
-    add_parameter(head, ";r=", reading_available(reading));
-    add_parameter(head, ";t=", seconds);
+    add_number(head, ";a=", reading_available(reading));
+    add_number(head, ";w=", seconds);
+    add_number(head, ";c=", reading->cost);
+    add_number(head, ";r=", reading_available(reading));
+    add_number(head, ";t=", seconds);
 }
 
 static void add_list(struct text *head, const char *name, const struct decision *decision,
@@ -103,10 +109,9 @@ static void add_legacy(struct text *head, const struct decision *decision)
         return;
     /* A slot is refused after its wait, so the time counts from now. */
     const int64_t from = reading->refusal == REFUSED_BUSY ? clock_wall() : decision->at.wall;
-    add_parameter(head, "X-RateLimit-Limit: ", reading_capacity(reading));
-    add_parameter(head, "\r\nX-RateLimit-Remaining: ", reading_available(reading));
-    add_parameter(head, "\r\nX-RateLimit-Reset: ", divide_up(from + time_to_more(reading), SECOND));
-    text_put(head, "\r\n");
+    header_add_number(head, "X-RateLimit-Limit", reading_capacity(reading));
+    header_add_number(head, "X-RateLimit-Remaining", reading_available(reading));
+    header_add_number(head, "X-RateLimit-Reset", divide_up(from + time_to_more(reading), SECOND));
 }
 
 void quota_headers(struct text *head, const struct decision *decision,
@@ -123,10 +128,8 @@ void quota_headers(struct text *head, const struct decision *decision,
     if ((styles & HEADERS_LEGACY) &&
         (response == NULL || response_header(response, "X-RateLimit-Remaining") == NULL))
         add_legacy(head, decision);
-    if (decision->answer != ANSWER_PASS && decision_retry_seconds(decision) > 0) {
-        add_parameter(head, "Retry-After: ", decision_retry_seconds(decision));
-        text_put(head, "\r\n");
-    }
+    if (decision->answer != ANSWER_PASS && decision_retry_seconds(decision) > 0)
+        header_add_number(head, "Retry-After", decision_retry_seconds(decision));
 }
 
 /* One client's cookie must not be cached for the next. The app's other directives stay. */

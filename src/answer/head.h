@@ -7,6 +7,7 @@
 #define COST_HEADER "X-RateLimit-Cost"
 
 void header_add(struct text *head, const char *name, const char *value);
+void header_add_number(struct text *head, const char *name, int64_t value);
 void status_add(struct text *head, int status, const char *reason);
 /* RateLimit, X-RateLimit and Retry-After. `response` is the app's, or NULL for a reply of ours. */
 void quota_headers(struct text *head, const struct decision *decision,

@@ -1,5 +1,6 @@
 #include "answer/reply.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -19,39 +20,37 @@ EMBED_FILE(problem_docs_html, "answer/problem_docs.html");
 
 enum format { FORMAT_JSON, FORMAT_HTML, FORMAT_TEXT };
 
+/* All that a body tells, whatever its format. */
 struct problem {
     int status;
     const char *type;
     const char *title;
     const char *detail;
-    const struct decision *refusal; /* NULL for an error */
-    const char *docs_url;           /* or NULL */
+    const struct server_settings *server; /* for its templates and docs_url */
+    const struct decision *refusal;       /* if a limit refused; else NULL */
+    int64_t limit;                        /* the refuser's quota, and its window in seconds */
+    int64_t window;
+    int64_t retry_after; /* 0 if no retry would pass */
+    bool reloads;        /* the page, by itself */
 };
 
 static const char *status_reason(int status)
 {
-    static const struct {
-        int status;
-        const char *reason;
-    } reasons[] = {
-        {200, "OK"},
-        {400, "Bad Request"},
-        {403, "Forbidden"},
-        {404, "Not Found"},
-        {405, "Method Not Allowed"},
-        {413, "Content Too Large"},
-        {429, "Too Many Requests"},
-        {431, "Request Header Fields Too Large"},
-        {500, "Internal Server Error"},
-        {502, "Bad Gateway"},
-        {503, "Service Unavailable"},
-        {504, "Gateway Timeout"},
+    static const char *const reasons[] = {
+        [200] = "OK",
+        [400] = "Bad Request",
+        [403] = "Forbidden",
+        [404] = "Not Found",
+        [405] = "Method Not Allowed",
+        [413] = "Content Too Large",
+        [429] = "Too Many Requests",
+        [431] = "Request Header Fields Too Large",
+        [500] = "Internal Server Error",
+        [502] = "Bad Gateway",
+        [503] = "Service Unavailable",
+        [504] = "Gateway Timeout",
     };
-    for (size_t i = 0; i < COUNT_OF(reasons); i++) {
-        if (reasons[i].status == status)
-            return reasons[i].reason;
-    }
-    return "";
+    return (size_t)status < COUNT_OF(reasons) && reasons[status] != NULL ? reasons[status] : "";
 }
 
 /* The weight that Accept gives to the first media type that holds `word`; 0 if none does. */
@@ -132,8 +131,8 @@ static struct problem problem_of(const struct decision *decision)
         .type = PROBLEM_TYPES "quota-exceeded",
         .title = "Too many requests",
         .detail = refusal_detail(decision),
-        .refusal = decision,
-        .docs_url = decision->limiter->config->server.docs_url,
+        .server = &decision->limiter->config->server,
+        .retry_after = max64(decision_retry_seconds(decision), 0),
     };
     if (problem.status == 503) {
         problem.type = PROBLEM_TYPES "temporary-reduced-capacity";
@@ -143,27 +142,11 @@ static struct problem problem_of(const struct decision *decision)
     }
     if (decision->answer == ANSWER_BANNED || decision->refuser->refusal == REFUSED_BAN)
         problem.type = PROBLEM_TYPES "abnormal-usage-detected";
-    return problem;
-}
-
-static bool has_policy(const struct decision *decision)
-{
-    return decision != NULL && decision->refuser != NULL &&
-           decision->refuser->refusal != REFUSED_STORE;
-}
-
-static void add_json_policies(struct json *json, const struct decision *decision)
-{
-    json_open_array(json, "violated-policies");
-    for (size_t i = 0; i < decision->rulings.count; i++) {
-        if (ruling_refuses(&decision->rulings.items[i]))
-            json_string(json, NULL, decision->rulings.items[i].limit->name);
+    if (decision->refuser != NULL && decision->refuser->refusal != REFUSED_STORE) {
+        problem.refusal = decision;
+        problem.limit = policy_quota(decision, decision->refuser, &problem.window);
     }
-    json_close(json);
-    int64_t window = 0;
-    json_integer(json, "limit", policy_quota(decision, decision->refuser, &window));
-    if (window > 0)
-        json_integer(json, "window", window);
+    return problem;
 }
 
 static struct text json_of(const struct problem *problem)
@@ -173,71 +156,65 @@ static struct text json_of(const struct problem *problem)
     json_string(&json, "title", problem->title);
     json_integer(&json, "status", problem->status);
     json_string(&json, "detail", problem->detail);
-    if (has_policy(problem->refusal))
-        add_json_policies(&json, problem->refusal);
-    if (problem->refusal != NULL && decision_retry_seconds(problem->refusal) > 0)
-        json_integer(&json, "retry_after", decision_retry_seconds(problem->refusal));
-    if (problem->docs_url != NULL)
-        json_string(&json, "docs", problem->docs_url);
+    if (problem->refusal != NULL) {
+        json_open_array(&json, "violated-policies");
+        for (size_t i = 0; i < problem->refusal->rulings.count; i++) {
+            if (ruling_refuses(&problem->refusal->rulings.items[i]))
+                json_string(&json, NULL, problem->refusal->rulings.items[i].limit->name);
+        }
+        json_close(&json);
+        json_integer(&json, "limit", problem->limit);
+    }
+    if (problem->window > 0)
+        json_integer(&json, "window", problem->window);
+    if (problem->retry_after > 0)
+        json_integer(&json, "retry_after", problem->retry_after);
+    if (problem->server->docs_url != NULL)
+        json_string(&json, "docs", problem->server->docs_url);
     return json_finish(&json);
-}
-
-static const char *number_or_zero(struct arena *arena, int64_t number)
-{
-    return arena_printf(arena, "%lld", (long long)max64(number, 0));
 }
 
 static void write_template(struct text *body, const struct problem *problem, const char *template,
                            void (*escape)(struct text *, const char *))
 {
-    const struct decision *decision = problem->refusal;
     struct arena arena = {0};
-    int64_t window = 0;
-    const int64_t quota =
-        has_policy(decision) ? policy_quota(decision, decision->refuser, &window) : 0;
     const char *const values[PLACEHOLDERS] = {
-        [PLACE_STATUS] = number_or_zero(&arena, problem->status),
+        [PLACE_STATUS] = arena_printf(&arena, "%d", problem->status),
         [PLACE_TYPE] = problem->type,
         [PLACE_TITLE] = problem->title,
         [PLACE_DETAIL] = problem->detail,
-        [PLACE_POLICY] = has_policy(decision) ? decision->refuser->quota->limit->name : "",
-        [PLACE_LIMIT] = number_or_zero(&arena, quota),
-        [PLACE_WINDOW] = number_or_zero(&arena, window),
-        [PLACE_RETRY_AFTER] =
-            number_or_zero(&arena, decision ? decision_retry_seconds(decision) : 0),
-        [PLACE_DOCS_URL] = problem->docs_url != NULL ? problem->docs_url : "",
+        [PLACE_POLICY] = problem->refusal ? problem->refusal->refuser->quota->limit->name : "",
+        [PLACE_LIMIT] = arena_printf(&arena, "%" PRId64, problem->limit),
+        [PLACE_WINDOW] = arena_printf(&arena, "%" PRId64, problem->window),
+        [PLACE_RETRY_AFTER] = arena_printf(&arena, "%" PRId64, problem->retry_after),
+        [PLACE_DOCS_URL] = problem->server->docs_url != NULL ? problem->server->docs_url : "",
     };
     template_fill(body, template, values, escape);
     arena_free(&arena);
 }
 
-static void write_html(struct text *body, const struct problem *problem, bool reloads)
+static void write_html(struct text *body, const struct problem *problem)
 {
-    write_template(body, problem, problem_html, text_html);
-    if (reloads)
+    const char *own = problem->server->refusal_html;
+    write_template(body, problem, own != NULL ? own : problem_html, text_html);
+    if (own == NULL && problem->reloads)
         text_put(body, problem_reload_html);
-    if (problem->docs_url != NULL)
+    if (own == NULL && problem->server->docs_url != NULL)
         write_template(body, problem, problem_docs_html, text_html);
 }
 
-static void write_body(struct reply *reply, const struct problem *problem, enum format format,
-                       bool reloads)
+static void write_body(struct reply *reply, const struct problem *problem, enum format format)
 {
-    static const struct server_settings no_templates;
-    const struct server_settings *server =
-        problem->refusal != NULL ? &problem->refusal->limiter->config->server : &no_templates;
+    const struct server_settings *server = problem->server;
     reply->status = problem->status;
     if (format == FORMAT_TEXT) {
         reply->type = "text/plain; charset=utf-8";
         text_printf(&reply->body, "%s. %s\n", problem->title, problem->detail);
-        if (problem->docs_url != NULL)
-            text_printf(&reply->body, "See %s\n", problem->docs_url);
+        if (server->docs_url != NULL)
+            text_printf(&reply->body, "See %s\n", server->docs_url);
     } else if (format == FORMAT_HTML) {
         reply->type = "text/html; charset=utf-8";
-        if (server->refusal_html != NULL)
-            write_template(&reply->body, problem, server->refusal_html, text_html);
-        else
-            write_html(&reply->body, problem, reloads);
+        write_html(&reply->body, problem);
     } else if (server->refusal_json != NULL) {
         reply->type = "application/json";
         write_template(&reply->body, problem, server->refusal_json, text_json);
@@ -276,18 +253,19 @@ static bool offer_cookies(struct reply *reply, const struct decision *decision,
 struct reply reply_of_refusal(const struct decision *decision, struct request *request)
 {
     struct reply reply = {0};
-    const struct problem problem = problem_of(decision);
+    struct problem problem = problem_of(decision);
     const enum format format = choose_format(request);
     quota_headers(&reply.headers, decision, NULL);
-    const bool reloads = format == FORMAT_HTML && decision->answer == ANSWER_REFUSE &&
-                         offer_cookies(&reply, decision, request);
-    write_body(&reply, &problem, format, reloads);
+    problem.reloads = format == FORMAT_HTML && decision->answer == ANSWER_REFUSE &&
+                      offer_cookies(&reply, decision, request);
+    write_body(&reply, &problem, format);
     return reply;
 }
 
 struct reply reply_of_error(int status, const struct decision *decision,
                             const struct request *request)
 {
+    static const struct server_settings no_settings;
     struct reply reply = {0};
     const struct problem problem = {
         .status = status,
@@ -296,10 +274,11 @@ struct reply reply_of_error(int status, const struct decision *decision,
         .detail = status == 413
                       ? "The request's body is larger than this site accepts."
                       : "The request could not be served. The server's error log says why.",
+        .server = &no_settings,
     };
     if (decision != NULL)
         quota_headers(&reply.headers, decision, NULL);
-    write_body(&reply, &problem, choose_format(request), false);
+    write_body(&reply, &problem, choose_format(request));
     return reply;
 }
 
@@ -310,9 +289,8 @@ void reply_finish(struct reply *reply, const struct request *request, struct tex
     header_add(out, "Cache-Control", reply->is_private ? "no-store, private" : "no-store");
     if (reply->type != NULL)
         header_add(out, "Content-Type", reply->type);
-    text_put(out, "Content-Length: ");
-    text_number(out, (int64_t)reply->body.size);
-    text_put(out, "\r\n\r\n");
+    header_add_number(out, "Content-Length", (int64_t)reply->body.size);
+    text_put(out, "\r\n");
     if (!string_is(request->method, "HEAD"))
         text_add(out, text_string(&reply->body), reply->body.size);
     text_free(&reply->headers);
