@@ -117,6 +117,12 @@ static void add_entry(const struct search *search, const struct bucket_quota *qu
             *quota, is_overflow, standing, .retry = meter_judge(meter, 1).retry};
 }
 
+static void erase(struct txn *txn, struct row *row)
+{
+    row->record = (struct record){0};
+    txn_put(txn, row);
+}
+
 static void visit_bucket(struct txn *txn, const struct search *search, struct bucket_quota quota,
                          bool is_anonymous)
 {
@@ -126,17 +132,15 @@ static void visit_bucket(struct txn *txn, const struct search *search, struct bu
     const bool is_in_use = bucket_open(&bucket, txn, bucket_id(&quota), &quota.rate);
     const bool has_own = bucket.row.stored;
     add_entry(search, &quota, &bucket.meter, false);
-    if (is_in_use && search->query->clear_buckets) {
-        bucket.row.record = (struct record){0};
-        txn_put(txn, &bucket.row);
-    }
+    if (is_in_use && search->query->clear_buckets)
+        erase(txn, &bucket.row);
     if (!is_anonymous || !is_counted_as(search, &quota) ||
         !bucket_open_overflow(&bucket, txn, &quota))
         return;
     if (!has_own)
         add_entry(search, &quota, &bucket.meter, true);
     if (search->query->clear_buckets) /* the overflow bucket stays, as it holds others back too */
-        bucket_pardon(txn, &quota);
+        bucket_exempt_from_overflow(txn, &quota);
 }
 
 static void visit_allowance(struct txn *txn, const struct search *search, const struct limit *limit,
@@ -166,10 +170,8 @@ static void visit_label(struct txn *txn, const struct search *search, const stru
         return;
     *ARENA_APPEND(search->arena, &search->account->entries) = (struct account_entry){
         .quota = {.limit = limit, .label = label}, .banned = ban.record.expires - txn->at.now};
-    if (search->query->clear_bans) {
-        ban.record = (struct record){0};
-        txn_put(txn, &ban);
-    }
+    if (search->query->clear_bans)
+        erase(txn, &ban);
 }
 
 static bool is_asked_for(const struct search *search, const struct limit *limit)

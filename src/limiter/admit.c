@@ -16,7 +16,8 @@ struct claimant {
     int64_t slots; /* what a dry run would have held it to */
 };
 
-struct application {
+/* What a request asks of the queue, and on behalf of which readings. */
+struct needs {
     struct seat_wish wish;
     struct claimant claimants[SEAT_CLAIMS_MAX];
     uint64_t config_id;          /* two configs' limits of one name are two limits */
@@ -24,69 +25,68 @@ struct application {
     bool too_many;
 };
 
-static void add_claim(struct application *application, const struct reading *reading,
-                      struct claim claim)
+static void add_claim(struct needs *needs, const struct reading *reading, struct claim claim)
 {
-    struct seat_wish *wish = &application->wish;
+    struct seat_wish *wish = &needs->wish;
     const bool dry_run = reading->quota->limit->dry_run;
     if (wish->claim_count == SEAT_CLAIMS_MAX) {
-        application->too_many = application->too_many || !dry_run;
+        needs->too_many = needs->too_many || !dry_run;
         return;
     }
-    application->claimants[wish->claim_count] = (struct claimant){reading, claim.slots};
+    needs->claimants[wish->claim_count] = (struct claimant){reading, claim.slots};
     if (dry_run)
         claim.slots = claim.queue = UINT32_MAX;
     wish->claims[wish->claim_count++] = claim;
 }
 
-static void add_claims(struct application *application, const struct reading *reading)
+static void add_claims(struct needs *needs, const struct reading *reading)
 {
     const struct bucket_quota *quota = reading->quota;
     const struct limit *limit = quota->limit;
     const bool for_all = limit_counts_per(limit, PER_ALL);
     /* Plans divide a rate. Slots are the machine's, so all plans share them. */
     const uint64_t pool = scoped_id(limit, quota->is_ceiling ? SCOPE_CEILING_SLOTS : SCOPE_SLOTS,
-                                    for_all ? application->config_id : quota->label.hash);
+                                    for_all ? needs->config_id : quota->label.hash);
     const uint32_t slots = (uint32_t)quota->slots;
     const int64_t queue = limit->slot_queue * (quota->is_ceiling ? limit->values_per_address : 1);
-    add_claim(application, reading,
+    add_claim(needs, reading,
               (struct claim){pool, quota->is_ceiling ? 0 : limit->name_id, slots,
                              (uint32_t)min64(queue, UINT32_MAX)});
     if (for_all && slots > 1)
-        add_claim(application, reading,
-                  (struct claim){hash_pair(pool, application->wish.client), 0, (slots + 1) / 2,
-                                 UINT32_MAX});
+        add_claim(
+            needs, reading,
+            (struct claim){hash_pair(pool, needs->wish.client), 0, (slots + 1) / 2, UINT32_MAX});
     if (!limit->dry_run)
-        application->wish.wait = min64(application->wish.wait, limit->wait);
+        needs->wish.wait = min64(needs->wish.wait, limit->wait);
 }
 
-static void add_needs(struct application *application, const struct reading *reading, bool dry_run)
+static void add_needs(struct needs *needs, const struct reading *reading, bool dry_run)
 {
     const struct bucket_quota *quota = reading->quota;
     if (quota == NULL || quota->limit->dry_run != dry_run)
         return;
     if (quota->slots > 0)
-        add_claims(application, reading);
-    if (!dry_run && application->first == NULL && (quota->slots > 0 || reading->verdict.delay > 0))
-        application->first = reading;
+        add_claims(needs, reading);
+    if (!dry_run && needs->first == NULL && (quota->slots > 0 || reading->verdict.delay > 0))
+        needs->first = reading;
 }
 
-static void fill_in(struct application *application, const struct decision *decision)
+static void list_needs(struct needs *needs, const struct decision *decision)
 {
-    *application = (struct application){
-        .config_id = registry_config_id(&decision->limiter->config->store),
-        .wish = {
-            .rank = decision->client.rank,
-            .client = store_hash(decision->limiter->store, decision->client.label),
-            .delay = decision->delay,
-            .wait = NUMBER_HUGE,
-            .max_waiting = decision->limiter->config->server.max_waiting,
-        }};
+    *needs =
+        (struct needs){.config_id = registry_config_id(&decision->limiter->config->store),
+                       .wish = {
+                           .rank = decision->client.rank,
+                           .client = store_hash(decision->limiter->store, decision->client.label),
+                           .delay = decision->delay,
+                           .wait = NUMBER_HUGE,
+                           .max_waiting = decision->limiter->config->server.max_waiting,
+                       }};
     /* Dry runs come second, so that they never take the place of a claim in earnest. */
     for (int dry_run = 0; dry_run <= 1; dry_run++) {
         for (size_t i = 0; i < decision->rulings.count; i++) {
-            add_needs(application, &decision->rulings.items[i].own, dry_run);
-            add_needs(application, &decision->rulings.items[i].ceiling, dry_run);
+            add_needs(needs, &decision->rulings.items[i].own, dry_run);
+            add_needs(needs, &decision->rulings.items[i].ceiling, dry_run);
         }
     }
 }
@@ -121,17 +121,17 @@ static struct admission turn_away(const struct decision *decision, const struct 
     return admission;
 }
 
-static struct admission let_in(const struct decision *decision,
-                               const struct application *application, const struct seating *seating)
+static struct admission let_in(const struct decision *decision, const struct needs *needs,
+                               const struct seating *seating)
 {
     struct admission admission = {*decision, seating->seat, seating->waited};
-    for (size_t i = 0; i < application->wish.claim_count; i++) {
-        const struct reading *reading = application->claimants[i].reading;
+    for (size_t i = 0; i < needs->wish.claim_count; i++) {
+        const struct reading *reading = needs->claimants[i].reading;
         if (reading->quota->limit->dry_run && reading->refusal == NOT_REFUSED &&
-            seating->running[i] > application->claimants[i].slots)
+            seating->running[i] > needs->claimants[i].slots)
             refuse(&admission.decision, reading->quota, REFUSED_BUSY);
     }
-    if (application->wish.claim_count == 0) {
+    if (needs->wish.claim_count == 0) {
         limiter_leave(&admission);
         admission.seat = NULL;
     }
@@ -139,12 +139,11 @@ static struct admission let_in(const struct decision *decision,
 }
 
 /* A worker was stopped while it held the queue's lock. A delay can be kept without the queue. */
-static struct admission do_without_queue(const struct decision *decision,
-                                         const struct application *application)
+static struct admission do_without_queue(const struct decision *decision, const struct needs *needs)
 {
     if (log_once(decision->limiter->store->host, LOG_QUEUE_STUCK, 0))
         log_line("a process holds the queue's lock and does not finish, so no slot can be had");
-    const struct reading *claimant = application->claimants[0].reading;
+    const struct reading *claimant = needs->claimants[0].reading;
     if (claimant != NULL && !claimant->quota->limit->dry_run)
         return turn_away(decision, claimant, REFUSED_STORE);
     clock_sleep(decision->tick + decision->delay - clock_boot());
@@ -155,26 +154,25 @@ struct admission limiter_admit(const struct decision *decision)
 {
     if (!wants_seat(decision))
         return (struct admission){.decision = *decision};
-    struct application application;
-    fill_in(&application, decision);
+    struct needs needs;
+    list_needs(&needs, decision);
     struct host *host = decision->limiter->store->host;
-    if (application.too_many) {
+    if (needs.too_many) {
         if (log_once(host, LOG_TOO_MANY_CLAIMS, 0))
             log_line("too many limits with concurrent apply to one request, so it is refused");
-        return turn_away(decision, application.first, REFUSED_STORE);
+        return turn_away(decision, needs.first, REFUSED_STORE);
     }
     const struct seating seating =
-        slots_enter(host, &application.wish, decision->limiter->config->store.timeout);
+        slots_enter(host, &needs.wish, decision->limiter->config->store.timeout);
     if (seating.seat != NULL)
-        return let_in(decision, &application, &seating);
+        return let_in(decision, &needs, &seating);
     if (seating.broken)
-        return do_without_queue(decision, &application);
-    if (application.first == NULL) /* only dry runs wanted the seat */
+        return do_without_queue(decision, &needs);
+    if (needs.first == NULL) /* only dry runs wanted the seat */
         return (struct admission){.decision = *decision};
     const bool is_full = seating.full_claim != NO_CLAIM;
-    return turn_away(
-        decision, is_full ? application.claimants[seating.full_claim].reading : application.first,
-        REFUSED_BUSY);
+    return turn_away(decision, is_full ? needs.claimants[seating.full_claim].reading : needs.first,
+                     REFUSED_BUSY);
 }
 
 void limiter_leave(const struct admission *admission)

@@ -15,7 +15,7 @@ uint64_t ban_id(const struct limit *limit, uint64_t label_hash)
     return row_id(ROW_BAN, hash_pair(limit->name_id, label_hash));
 }
 
-const char *ban_culprit(const struct decision *decision, const struct bucket_quota *quota)
+const char *ban_target(const struct decision *decision, const struct bucket_quota *quota)
 {
     return quota->limit->inventable ? decision->client.address : quota->label.text;
 }
@@ -32,9 +32,9 @@ int64_t ban_time_left(struct txn *txn, const struct decision *decision,
 {
     if (quota->limit->ban.duration == 0)
         return 0;
-    const char *culprit = ban_culprit(decision, quota);
-    if (strcmp(culprit, LABEL_UNKNOWN) != 0)
-        return time_left(txn, decision, quota->limit, culprit);
+    const char *target = ban_target(decision, quota);
+    if (strcmp(target, LABEL_UNKNOWN) != 0)
+        return time_left(txn, decision, quota->limit, target);
     /* Muddling the forwarding header is no way out of a ban. */
     const struct origin *origin = &decision->client.origin;
     const int prefix = (int)decision->limiter->config->server.ipv6_prefix;
@@ -47,23 +47,23 @@ int64_t ban_time_left(struct txn *txn, const struct decision *decision,
     return longest;
 }
 
-struct sentence {
+struct new_ban {
     const struct limit *limit;
     const char *label;
     uint64_t label_hash;
-    bool is_new;
+    bool has_started;
 };
 
 static void start_ban(struct txn *txn, void *context)
 {
-    struct sentence *sentence = context;
-    struct row row = {.id = ban_id(sentence->limit, sentence->label_hash)};
-    sentence->is_new = !txn_get(txn, &row);
-    if (!sentence->is_new)
+    struct new_ban *ban = context;
+    struct row row = {.id = ban_id(ban->limit, ban->label_hash)};
+    ban->has_started = !txn_get(txn, &row);
+    if (!ban->has_started)
         return;
-    row.record.expires = txn->at.now + sentence->limit->ban.duration;
+    row.record.expires = txn->at.now + ban->limit->ban.duration;
     row.record.size = (uint16_t)snprintf((char *)row.record.bytes, RECORD_MAX, "%s %.*s",
-                                         sentence->limit->name, LABEL_MAX, sentence->label);
+                                         ban->limit->name, LABEL_MAX, ban->label);
     txn_put(txn, &row);
 }
 
@@ -80,22 +80,22 @@ void ban_count_refusal(const struct decision *decision, struct ruling *ruling)
 {
     const struct limit *limit = ruling->limit;
     struct reading *reading = limit->ban.duration > 0 ? to_blame(ruling) : NULL;
-    if (reading == NULL || strcmp(ban_culprit(decision, reading->quota), LABEL_UNKNOWN) == 0)
+    if (reading == NULL || strcmp(ban_target(decision, reading->quota), LABEL_UNKNOWN) == 0)
         return;
     struct store *store = decision->limiter->store;
-    struct sentence sentence = {.limit = limit, .label = ban_culprit(decision, reading->quota)};
-    sentence.label_hash = store_hash(store, sentence.label);
-    const uint64_t strikes = scoped_id(limit, SCOPE_STRIKES, sentence.label_hash);
+    struct new_ban ban = {.limit = limit, .label = ban_target(decision, reading->quota)};
+    ban.label_hash = store_hash(store, ban.label);
+    const uint64_t strikes = scoped_id(limit, SCOPE_STRIKES, ban.label_hash);
     if (recent_count(store->host, RECENT_REFUSALS, strikes, decision->tick,
                      reading->quota->rate.window) < limit->ban.after ||
-        !store_amend(store, decision->tier, start_ban, &sentence))
+        !store_amend(store, decision->tier, start_ban, &ban))
         return;
     recent_forget(store->host, RECENT_REFUSALS, strikes);
     reading->refusal = REFUSED_BAN;
     reading->verdict.retry = max64(reading->verdict.retry, limit->ban.duration);
-    if (sentence.is_new && store->clock == NULL)
+    if (ban.has_started && store->clock == NULL)
         log_line("%s client=%s limit=%s seconds=%" PRId64, limit->dry_run ? "would ban" : "banned",
-                 sentence.label, limit->name, divide_up(limit->ban.duration, SECOND));
+                 ban.label, limit->name, divide_up(limit->ban.duration, SECOND));
 }
 
 struct listing {

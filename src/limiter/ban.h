@@ -16,7 +16,7 @@ struct automatic_bans {
 
 uint64_t ban_id(const struct limit *limit, uint64_t label_hash);
 /* The label that answers for a quota: its own, or the address if its own can be invented. */
-const char *ban_culprit(const struct decision *decision, const struct bucket_quota *quota);
+const char *ban_target(const struct decision *decision, const struct bucket_quota *quota);
 /* How long the quota's client is still banned from its limit, or 0. */
 int64_t ban_time_left(struct txn *txn, const struct decision *decision,
                       const struct bucket_quota *quota);

@@ -88,7 +88,7 @@ static bool exists(struct txn *txn, uint64_t id)
     return txn_get(txn, &row);
 }
 
-static uint64_t pardon_id(const struct bucket_quota *quota)
+static uint64_t exemption_id(const struct bucket_quota *quota)
 {
     return row_id(ROW_TRUST, hash_pair(bucket_id(quota), 0));
 }
@@ -98,15 +98,15 @@ bool bucket_open_overflow(struct bucket *bucket, struct txn *txn, const struct b
     const uint64_t id = id_for(quota, quota->label.hash % OVERFLOW_BUCKETS);
     if (quota->rate.amount == 0 || quota->label.is_shared ||
         (!exists(txn, id) && !txn_is_full(txn, limit_family(quota->limit))) ||
-        exists(txn, pardon_id(quota)))
+        exists(txn, exemption_id(quota)))
         return false;
     bucket_open(bucket, txn, id, &quota->rate);
     return true;
 }
 
-void bucket_pardon(struct txn *txn, const struct bucket_quota *quota)
+void bucket_exempt_from_overflow(struct txn *txn, const struct bucket_quota *quota)
 {
-    trust(txn, pardon_id(quota));
+    trust(txn, exemption_id(quota));
 }
 
 static bool earns_trust(const struct decision *decision, const struct bucket_quota *quota)

@@ -19,7 +19,7 @@ bool bucket_find(struct bucket *bucket, struct txn *txn, const struct decision *
 bool bucket_open_overflow(struct bucket *bucket, struct txn *txn, const struct bucket_quota *quota);
 void bucket_save(struct bucket *bucket);
 /* Keeps the owner out of overflow for a while, whatever `max_clients` says. */
-void bucket_pardon(struct txn *txn, const struct bucket_quota *quota);
+void bucket_exempt_from_overflow(struct txn *txn, const struct bucket_quota *quota);
 /* After a refund: where a field's value is counted, this address gets its own bucket for it. */
 void bucket_trust_address(struct txn *txn, const struct decision *decision,
                           const struct bucket_quota *quota);

@@ -4,11 +4,18 @@
 
 enum { NO_COST = -1 };
 
+/* `doubt` is about whether it applies, and so counts the other way for an exception. */
+static bool applies(const struct limit *limit, struct request *request, const char *path,
+                    enum doubt doubt)
+{
+    return (limit->match.count == 0 || patterns_match(&limit->match, request, path, doubt)) &&
+           !patterns_match(&limit->except, request, path,
+                           doubt == DOUBT_FAILS ? DOUBT_MATCHES : DOUBT_FAILS);
+}
+
 static int64_t cost_under(const struct limit *limit, struct request *request, const char *path)
 {
-    if (limit->match.count > 0 && !patterns_match(&limit->match, request, path, DOUBT_MATCHES))
-        return NO_COST;
-    if (patterns_match(&limit->except, request, path, DOUBT_FAILS))
+    if (!applies(limit, request, path, DOUBT_MATCHES))
         return NO_COST;
     const struct costs *costs = &limit->costs;
     int64_t highest = NO_COST;
@@ -55,25 +62,11 @@ struct bucket_quota quota_of(const struct limit *limit, const struct allowance *
     };
 }
 
-static void set_quotas(struct charge *charge, const struct store *store,
-                       const struct client *client, struct request *request,
-                       const struct limit *limit)
-{
-    const struct allowance *allowance = limit_allowance(limit, client->plan);
-    const struct label label = label_of(store, request->arena, client, request, limit);
-    charge->own = quota_of(limit, allowance, label, false);
-    if (limit->inventable)
-        charge->ceiling = quota_of(limit, allowance, label_of_text(store, client->address), true);
-}
-
 /* Taking another limit's place may help a client, so no doubt is allowed. */
 static bool surely_applies(const struct limit *limit, struct request *request)
 {
     for (size_t i = 0; i < request->path_count; i++) {
-        const char *path = request->paths[i];
-        if ((limit->match.count > 0 &&
-             !patterns_match(&limit->match, request, path, DOUBT_FAILS)) ||
-            patterns_match(&limit->except, request, path, DOUBT_MATCHES))
+        if (!applies(limit, request, request->paths[i], DOUBT_FAILS))
             return false;
     }
     return true;
@@ -106,11 +99,16 @@ struct charges charges_of(const struct limiter *limiter, const struct client *cl
         if (cost == NO_COST)
             continue;
         struct charge *charge = ARENA_APPEND(request->arena, &charges);
-        set_quotas(charge, limiter->store, client, request, limit);
+        const struct allowance *allowance = limit_allowance(limit, client->plan);
+        const struct label label = label_of(limiter->store, request->arena, client, request, limit);
         charge->cost = cost;
+        charge->own = quota_of(limit, allowance, label, false);
         charge->own.slots = with_slots ? limit->concurrent : 0;
-        charge->ceiling.slots =
-            limit->inventable ? charge->own.slots * limit->values_per_address : 0;
+        if (!limit->inventable)
+            continue;
+        charge->ceiling =
+            quota_of(limit, allowance, label_of_text(limiter->store, client->address), true);
+        charge->ceiling.slots = charge->own.slots * limit->values_per_address;
     }
     return charges;
 }

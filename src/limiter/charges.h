@@ -21,8 +21,7 @@ struct bucket_quota {
 struct charge {
     int64_t cost;
     struct bucket_quota own;
-    struct bucket_quota
-        ceiling; /* holds the address to `values_per_address`; zeroed if there is none */
+    struct bucket_quota ceiling; /* holds the address to `values_per_address`, or is zeroed */
 };
 
 struct charges {

@@ -15,6 +15,11 @@ struct ruling *decision_revise(struct decision *copy)
     return rulings;
 }
 
+static int64_t ruling_delay(const struct ruling *ruling)
+{
+    return max64(ruling->own.verdict.delay, ruling->ceiling.verdict.delay);
+}
+
 void decision_conclude(struct decision *decision)
 {
     const struct reading *refuser = NULL;
@@ -56,11 +61,6 @@ int64_t decision_retry_seconds(const struct decision *decision)
 {
     assert(decision->answer != ANSWER_PASS);
     return decision->retry == RETRY_NEVER ? -1 : max64(divide_up(decision->retry, SECOND), 1);
-}
-
-int64_t ruling_delay(const struct ruling *ruling)
-{
-    return max64(ruling->own.verdict.delay, ruling->ceiling.verdict.delay);
 }
 
 enum outcome ruling_outcome(const struct decision *decision, const struct ruling *ruling,

@@ -81,7 +81,6 @@ static inline bool ruling_refuses(const struct ruling *ruling)
     return ruling_objects(ruling) && !ruling->limit->dry_run;
 }
 
-int64_t ruling_delay(const struct ruling *ruling);
 /* How the statistics count it. OUTCOMES if they do not: it allowed what another limit refused. */
 enum outcome ruling_outcome(const struct decision *decision, const struct ruling *ruling,
                             bool waited);

@@ -32,12 +32,6 @@ static void log_summary(const struct decision *decision, const struct reading *r
                  stats_total(stats_of(host_stats(host), limit->name_id), outcome));
 }
 
-static const char *exact_address(const struct decision *decision)
-{
-    return label_network(decision->arena,
-                         network_around(decision->client.origin.candidates.items, ADDRESS_BITS));
-}
-
 static uint64_t id_of(const struct decision *decision, const struct bucket_quota *quota,
                       enum scope scope, const char *label)
 {
@@ -51,15 +45,17 @@ static void log_first_of_run(const struct decision *decision, const struct readi
 {
     const struct bucket_quota *quota = reading->quota;
     struct host *host = decision->limiter->store->host;
-    const uint64_t run = id_of(decision, quota, SCOPE_REFUSAL_RUN, ban_culprit(decision, quota));
+    const uint64_t run = id_of(decision, quota, SCOPE_REFUSAL_RUN, ban_target(decision, quota));
     const bool never = reading->verdict.retry == RETRY_NEVER;
     const int64_t length = never ? MINUTE : max64(reading->verdict.retry, SECOND);
     if (recent_count(host, RECENT_REFUSALS, run, decision->tick, length) > 1)
         return;
+    const struct network exact =
+        network_around(decision->client.origin.candidates.items, ADDRESS_BITS);
     log_line("%s addr=%s limit=%s client=%s plan=%s reason=%s retry_after=%s",
-             quota->limit->dry_run ? "would refuse" : "refused", exact_address(decision),
-             quota->limit->name, quota->label.text, decision->client.plan,
-             refusal_names[reading->refusal],
+             quota->limit->dry_run ? "would refuse" : "refused",
+             label_network(decision->arena, exact), quota->limit->name, quota->label.text,
+             decision->client.plan, refusal_names[reading->refusal],
              never ? "never"
                    : arena_printf(decision->arena, "%" PRId64, divide_up(length, SECOND)));
 }
