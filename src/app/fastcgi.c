@@ -87,7 +87,7 @@ static struct piece read_output(struct app_run *run, struct wakeup *wakeup)
     struct piece content;
     while (!run->stopped && run->stage == APP_WRITING) {
         const enum reader_step step = packet_reader_next(&run->packets, &run->received, &content);
-        if (step == READER_HUNGRY)
+        if (step == READER_NEEDS_MORE)
             break;
         if (step == READER_BROKEN)
             app_fail(run, 502, "it does not speak FastCGI");

@@ -70,5 +70,5 @@ enum reader_step packet_reader_next(struct packet_reader *reader, struct piece *
         if (part.size > 0 && reader->head_size == 0 && !packet_head_read(reader->head_bytes, head))
             return READER_BROKEN;
     }
-    return READER_HUNGRY;
+    return READER_NEEDS_MORE;
 }

@@ -29,7 +29,7 @@ struct packet_reader {
     struct packet_head head; /* with what is left of its content and padding */
 };
 
-enum reader_step { READER_HUNGRY, READER_CONTENT, READER_BROKEN };
+enum reader_step { READER_NEEDS_MORE, READER_CONTENT, READER_BROKEN };
 
 struct piece {
     char *bytes;

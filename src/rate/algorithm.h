@@ -24,8 +24,7 @@ int64_t leaky_capacity(const struct rate *rate);
 /* How long until all that is in a leaky bucket has drained. */
 int64_t leaky_delay(const struct meter *meter);
 
-/* Stored as their count, and then each one's time since the last, or since `start`, and its cost.
- */
+/* Stored as their count, then each one's time since the last (or `start`) and its cost. */
 void entries_read(struct entries *entries, int64_t start, const struct record *record,
                   uint16_t offset);
 void entries_write(const struct entries *entries, int64_t start, struct record *record);

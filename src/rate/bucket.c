@@ -22,16 +22,16 @@
 enum { ENTRIES_KEPT = 8 };
 
 /* The highest level at which a leaky bucket still takes a request. */
-static struct quotient leaky_brim(const struct rate *rate)
+static struct quotient leaky_max_level(const struct rate *rate)
 {
     const struct quotient by_wait = multiply_divide(rate->wait, rate->amount, rate->window);
     return by_wait.whole < rate->queue ? by_wait : (struct quotient){rate->queue, 0};
 }
 
-/* Whole units are counted from here, which lets a leaky bucket's brim fall between two. */
+/* Whole units count from here, which lets a leaky bucket's highest level fall between two. */
 static int64_t free_part(const struct rate *rate)
 {
-    return rate->algorithm == LEAKY_BUCKET ? leaky_brim(rate).rest : 0;
+    return rate->algorithm == LEAKY_BUCKET ? leaky_max_level(rate).rest : 0;
 }
 
 static int64_t time_to_drain(const struct meter *meter, int64_t to_whole, int64_t to_part)
@@ -47,7 +47,7 @@ static int64_t time_to_drain(const struct meter *meter, int64_t to_whole, int64_
 
 int64_t leaky_capacity(const struct rate *rate)
 {
-    return leaky_brim(rate).whole + 1;
+    return leaky_max_level(rate).whole + 1;
 }
 
 int64_t leaky_delay(const struct meter *meter)
@@ -76,7 +76,7 @@ static void drain_until(struct level *level, const struct rate *rate, int64_t ti
     level->time = time;
 }
 
-static void pour(struct level *level, const struct rate *rate, struct entry entry)
+static void add_entry(struct level *level, const struct rate *rate, struct entry entry)
 {
     drain_until(level, rate, entry.time);
     level->whole = min64(level->whole + entry.cost, NUMBER_HUGE);
@@ -131,7 +131,7 @@ static int64_t bucket_time_until(const struct meter *meter, int64_t level)
 /* The oldest entry joins the base, and can no longer be given back. */
 static void retire_oldest(struct bucket_state *state, const struct rate *rate)
 {
-    pour(&state->base, rate, state->entries.items[0]);
+    add_entry(&state->base, rate, state->entries.items[0]);
     drain_until(&state->base, rate, state->base.time + 1);
     entries_remove(&state->entries, 0, 1);
 }
@@ -189,7 +189,7 @@ static void bucket_give_back(struct meter *meter, int64_t receipt, int64_t cost)
 
     struct level due = state->base;
     for (int i = 0; i < entries->count; i++)
-        pour(&due, meter->rate, entries->items[i]);
+        add_entry(&due, meter->rate, entries->items[i]);
     struct level excess = state->level;
     drain_until(&due, meter->rate, excess.time);
     drain_until(&excess, meter->rate, due.time);

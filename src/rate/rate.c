@@ -48,7 +48,7 @@ static inline uint8_t *put_number(uint8_t *at, int64_t number)
     return at + 1;
 }
 
-static inline int64_t get_number(const struct record *record, uint16_t *offset)
+inline int64_t record_next(const struct record *record, uint16_t *offset)
 {
     if (*offset < record->size && record->bytes[*offset] < 0x80) /* as most are */
         return record->bytes[(*offset)++];
@@ -70,18 +70,13 @@ void record_add(struct record *record, int64_t number)
     record->size = (uint16_t)(put_number(record->bytes + record->size, number) - record->bytes);
 }
 
-int64_t record_next(const struct record *record, uint16_t *offset)
-{
-    return get_number(record, offset);
-}
-
 void entries_read(struct entries *entries, int64_t start, const struct record *record,
                   uint16_t offset)
 {
-    entries->count = (int)min64(get_number(record, &offset), ENTRIES_MAX);
+    entries->count = (int)min64(record_next(record, &offset), ENTRIES_MAX);
     for (int i = 0; i < entries->count; i++) {
-        start = min64(start + get_number(record, &offset), NUMBER_HUGE);
-        const int64_t cost = min64(get_number(record, &offset), ENTRY_COST_MAX);
+        start = min64(start + record_next(record, &offset), NUMBER_HUGE);
+        const int64_t cost = min64(record_next(record, &offset), ENTRY_COST_MAX);
         entries->items[i] = (struct entry){start, cost};
     }
 }

@@ -16,7 +16,8 @@
 #include "rate/algorithm.h"
 #include "util/number.h"
 
-struct spot {
+/* An entry, and where it lies. */
+struct found_entry {
     int64_t segment;
     int64_t time;
     int64_t before; /* the running sum before the entry */
@@ -71,7 +72,7 @@ static bool counts(const struct meter *meter, int64_t time)
 }
 
 static bool find_in_segment(const struct meter *meter, int64_t number, int64_t sum,
-                            struct spot *spot)
+                            struct found_entry *found)
 {
     struct segment loaded;
     const bool sealed = number < meter->log.next_segment;
@@ -82,7 +83,7 @@ static bool find_in_segment(const struct meter *meter, int64_t number, int64_t s
     for (int i = 0; i < segment->entries.count; i++) {
         const struct entry entry = segment->entries.items[i];
         if (counts(meter, entry.time) && before + entry.cost > sum) {
-            *spot = (struct spot){number, entry.time, before, entry.cost};
+            *found = (struct found_entry){number, entry.time, before, entry.cost};
             return true;
         }
         before += entry.cost;
@@ -91,32 +92,32 @@ static bool find_in_segment(const struct meter *meter, int64_t number, int64_t s
 }
 
 /* The first entry that counts and takes the running sum past `sum`; else the log's end. */
-static struct spot find(const struct meter *meter, int64_t sum)
+static struct found_entry find(const struct meter *meter, int64_t sum)
 {
     const struct log_state *log = &meter->log;
-    struct spot spot = {log->next_segment, meter->at.now, sum_after(&log->tail), 0};
+    struct found_entry found = {log->next_segment, meter->at.now, sum_after(&log->tail), 0};
     int64_t low = log->first_segment;
     int64_t high = log->next_segment;
     /* The answer is nearly always at the front, so the steps start small. */
     while (low <= high) {
         const int64_t middle = low + min64((low - log->first_segment) / 2, (high - low) / 2);
-        if (find_in_segment(meter, middle, sum, &spot))
+        if (find_in_segment(meter, middle, sum, &found))
             high = middle - 1;
         else
             low = middle + 1;
     }
-    return spot;
+    return found;
 }
 
 static void find_oldest(struct meter *meter)
 {
     struct log_state *log = &meter->log;
-    struct spot spot = find(meter, -1);
-    if (spot.cost == 0) /* it was given back */
-        spot = find(meter, spot.before);
-    log->first_segment = spot.segment;
-    log->oldest = spot.time;
-    log->gone = spot.before;
+    struct found_entry found = find(meter, -1);
+    if (found.cost == 0) /* it was given back */
+        found = find(meter, found.before);
+    log->first_segment = found.segment;
+    log->oldest = found.time;
+    log->gone = found.before;
 
     int lapsed = 0;
     while (lapsed < log->tail.entries.count && !counts(meter, log->tail.entries.items[lapsed].time))

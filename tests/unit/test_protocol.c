@@ -108,7 +108,7 @@ static const char *output_in_pieces(const struct text *reply, size_t piece_size)
             if (reader.head.type == FCGI_STDOUT)
                 text_add(&output, content.bytes, content.size);
         }
-        assert_int_equal(step, READER_HUNGRY);
+        assert_int_equal(step, READER_NEEDS_MORE);
     }
     return text_keep(&output, &scratch);
 }
