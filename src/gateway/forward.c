@@ -139,7 +139,7 @@ static void start(struct delivery *delivery, struct app_call call, const struct 
     if (call.route->failure == 0)
         exchange->steps->set_patience(exchange, max64(call.route->app->timeout, CLIENT_PATIENCE));
     app_start(&delivery->run, &call);
-    upload_start(&delivery->upload, exchange, &delivery->run);
+    upload_start(&delivery->upload, &delivery->run);
     delivery->listen_at =
         exchange->server_fd >= 0 ? delivery->run.started + LISTEN_DELAY : INT64_MAX;
 }
@@ -221,7 +221,7 @@ int forward(struct exchange *exchange, struct request *request, const struct rou
         pass_answer(&delivery, settlement, &usage);
 
     app_wait(&delivery.run);
-    upload_finish(&delivery.upload);
+    upload_finish(&delivery.upload, exchange);
     const struct app_result result = app_finish(&delivery.run);
     if (result.failure != 0) {
         const bool is_whole = delivery.has_ended || result.is_whole;

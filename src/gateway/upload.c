@@ -85,9 +85,9 @@ static void *carry_body(void *argument)
     return NULL;
 }
 
-void upload_start(struct upload *upload, struct exchange *exchange, struct app_run *run)
+void upload_start(struct upload *upload, struct app_run *run)
 {
-    *upload = (struct upload){.exchange = exchange, .run = run};
+    *upload = (struct upload){.run = run};
     if (run->stopped || run->input < 0)
         return;
     sem_init(&upload->all_read, 0, 0);
@@ -106,14 +106,14 @@ bool upload_hurry(struct upload *upload)
     return !upload->run->stopped;
 }
 
-void upload_finish(struct upload *upload)
+void upload_finish(struct upload *upload, struct exchange *exchange)
 {
     if (!upload->has_thread)
         return;
     struct app_run *run = upload->run;
     upload->app_is_done = true;
     if (!thread_wait(&upload->done, run->stopped ? LOOK_INTERVAL : DRAIN_PATIENCE))
-        upload->exchange->steps->stop_reading(upload->exchange);
+        exchange->steps->stop_reading(exchange);
     pthread_join(upload->thread, NULL);
     if (upload->spool != NULL)
         fclose(upload->spool);

@@ -12,7 +12,6 @@
 #include "gateway/exchange.h"
 
 struct upload {
-    struct exchange *exchange;
     struct app_run *run;
     bool has_thread;
     pthread_t thread;
@@ -29,8 +28,8 @@ struct upload {
 };
 
 /* Does nothing if the app expects no body. If there is no thread to be had, the run fails. */
-void upload_start(struct upload *upload, struct exchange *exchange, struct app_run *run);
+void upload_start(struct upload *upload, struct app_run *run);
 /* Waits until the client is rid of the body. False if the run has stopped. */
 bool upload_hurry(struct upload *upload);
 /* Call when the app is done. Fails the run if the app could not be given the body. */
-void upload_finish(struct upload *upload);
+void upload_finish(struct upload *upload, struct exchange *exchange);

@@ -16,7 +16,8 @@ struct search {
     struct arena *arena;
     const struct account_query *query;
     struct account *account;
-    const char *address; /* its label, if the client was named by one; else NULL */
+    LIST_OF(const struct limit) limits; /* that were asked for */
+    const char *address;                /* its label, if the client was named by one; else NULL */
     struct strings labels;
     size_t plain_labels; /* the first ones; the rest are combinations */
 };
@@ -174,35 +175,26 @@ static void visit_label(struct txn *txn, const struct search *search, const stru
         erase(txn, &ban);
 }
 
-static bool is_asked_for(const struct search *search, const struct limit *limit)
-{
-    return search->query->limit == NULL || search->query->limit == limit;
-}
-
 static void visit_all(struct txn *txn, void *context)
 {
     const struct search *search = context;
-    const struct config *config = search->limiter->config;
     search->account->entries.count = 0;
-    for (size_t i = 0; i < config->limits.count; i++) {
-        const struct limit *limit = &config->limits.items[i];
+    for (size_t i = 0; i < search->limits.count; i++) {
+        const struct limit *limit = &search->limits.items[i];
         const bool combines = limit->per.count > 1 || limit->inventable;
         const size_t labels = combines ? search->labels.count : search->plain_labels;
-        for (size_t label = 0; label < labels && is_asked_for(search, limit); label++)
+        for (size_t label = 0; label < labels; label++)
             visit_label(txn, search, limit, search->labels.items[label]);
     }
 }
 
 static void forget_refusals(const struct search *search)
 {
-    const struct config *config = search->limiter->config;
     struct store *store = search->limiter->store;
     for (size_t label = 0; label < search->labels.count; label++) {
         const uint64_t hash = store_hash(store, search->labels.items[label]);
-        for (size_t i = 0; i < config->limits.count; i++) {
-            const struct limit *limit = &config->limits.items[i];
-            if (!is_asked_for(search, limit))
-                continue;
+        for (size_t i = 0; i < search->limits.count; i++) {
+            const struct limit *limit = &search->limits.items[i];
             recent_forget(store->host, RECENT_REFUSALS, scoped_id(limit, SCOPE_STRIKES, hash));
             recent_forget(store->host, RECENT_REFUSALS, scoped_id(limit, SCOPE_REFUSAL_RUN, hash));
         }
@@ -215,6 +207,8 @@ bool account_find(const struct limiter *limiter, struct arena *arena,
     *account = (struct account){
         .client = client_of_text(limiter->config, limiter->store, arena, query->client)};
     struct search search = {.limiter = limiter, .arena = arena, .query = query, .account = account};
+    search.limits.items = query->limit != NULL ? query->limit : limiter->config->limits.items;
+    search.limits.count = query->limit != NULL ? 1 : limiter->config->limits.count;
     find_labels(&search);
     if (query->clear_bans)
         forget_refusals(&search);

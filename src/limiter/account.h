@@ -13,10 +13,7 @@ struct account_entry {
 
 struct account {
     struct client client;
-    struct {
-        struct account_entry *items;
-        size_t count;
-    } entries;
+    LIST_OF(struct account_entry) entries;
 };
 
 struct account_query {

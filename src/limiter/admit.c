@@ -52,10 +52,9 @@ static void add_claims(struct needs *needs, const struct reading *reading)
     add_claim(needs, reading,
               (struct claim){pool, quota->is_ceiling ? 0 : limit->name_id, slots,
                              (uint32_t)min64(queue, UINT32_MAX)});
-    if (for_all && slots > 1)
-        add_claim(
-            needs, reading,
-            (struct claim){hash_pair(pool, needs->wish.client), 0, (slots + 1) / 2, UINT32_MAX});
+    const uint64_t share = hash_pair(pool, needs->wish.client);
+    if (for_all && slots > 1) /* one client may take half */
+        add_claim(needs, reading, (struct claim){share, 0, (slots + 1) / 2, UINT32_MAX});
     if (!limit->dry_run)
         needs->wish.wait = min64(needs->wish.wait, limit->wait);
 }
@@ -73,15 +72,13 @@ static void add_needs(struct needs *needs, const struct reading *reading, bool d
 
 static void list_needs(struct needs *needs, const struct decision *decision)
 {
-    *needs =
-        (struct needs){.config_id = registry_config_id(&decision->limiter->config->store),
-                       .wish = {
-                           .rank = decision->client.rank,
-                           .client = store_hash(decision->limiter->store, decision->client.label),
-                           .delay = decision->delay,
-                           .wait = NUMBER_HUGE,
-                           .max_waiting = decision->limiter->config->server.max_waiting,
-                       }};
+    const struct limiter *limiter = decision->limiter;
+    needs->config_id = registry_config_id(&limiter->config->store);
+    needs->wish.rank = decision->client.rank;
+    needs->wish.client = store_hash(limiter->store, decision->client.label);
+    needs->wish.delay = decision->delay;
+    needs->wish.wait = NUMBER_HUGE;
+    needs->wish.max_waiting = limiter->config->server.max_waiting;
     /* Dry runs come second, so that they never take the place of a claim in earnest. */
     for (int dry_run = 0; dry_run <= 1; dry_run++) {
         for (size_t i = 0; i < decision->rulings.count; i++) {
@@ -154,7 +151,7 @@ struct admission limiter_admit(const struct decision *decision)
 {
     if (!wants_seat(decision))
         return (struct admission){.decision = *decision};
-    struct needs needs;
+    struct needs needs = {0};
     list_needs(&needs, decision);
     struct host *host = decision->limiter->store->host;
     if (needs.too_many) {

@@ -9,10 +9,7 @@ struct automatic_ban {
     int64_t left;
 };
 
-struct automatic_bans {
-    struct automatic_ban *items;
-    size_t count;
-};
+NAMED_LIST(automatic_bans, struct automatic_ban);
 
 uint64_t ban_id(const struct limit *limit, uint64_t label_hash);
 /* The label that answers for a quota: its own, or the address if its own can be invented. */

@@ -24,10 +24,7 @@ struct charge {
     struct bucket_quota ceiling; /* holds the address to `values_per_address`, or is zeroed */
 };
 
-struct charges {
-    struct charge *items;
-    size_t count;
-};
+NAMED_LIST(charges, struct charge);
 
 /* One for each limit that applies. */
 struct charges charges_of(const struct limiter *limiter, const struct client *client,

@@ -36,10 +36,7 @@ struct decision {
     struct arena *arena;
     struct client client;
     const char *path;
-    struct {
-        const struct ruling *items;
-        size_t count;
-    } rulings;
+    LIST_OF(const struct ruling) rulings;
 
     enum answer answer;
     const struct reading *refuser; /* for ANSWER_REFUSE: the one with the longest wait */

@@ -13,7 +13,7 @@
 #include "util/file.h"
 #include "worker/peek.h"
 
-enum { SYSTEMD_FD = 3, BACKLOG = 4096 };
+enum { SYSTEMD_FD = 3, BACKLOG = 4096, PROBE_PATIENCE = 1 };
 
 static bool is_listening(int fd)
 {
@@ -72,13 +72,11 @@ static void remove_stale_socket(const char *path, const struct endpoint *endpoin
     struct stat status;
     if (lstat(path, &status) != 0 || !S_ISSOCK(status.st_mode))
         return;
-    const int probe = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (probe < 0)
-        return;
-    if (connect(probe, (const struct sockaddr *)&endpoint->address, endpoint->size) != 0 &&
-        errno == ECONNREFUSED)
+    const int probe = endpoint_connect(path, endpoint, PROBE_PATIENCE, &(const char *){NULL});
+    if (probe >= 0)
+        close(probe);
+    else if (errno == ECONNREFUSED)
         unlink(path);
-    close(probe);
 }
 
 static const char *bind_own(struct listener *listener, const char *address)

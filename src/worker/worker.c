@@ -6,10 +6,10 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <sysexits.h>
 #include <unistd.h>
 
-#include "util/file.h"
 #include "util/log.h"
 #include "worker/last_good.h"
 #include "worker/pool.h"
