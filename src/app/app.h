@@ -11,7 +11,6 @@
 #include <poll.h>
 #include <stdatomic.h>
 
-#include "app/errors.h"
 #include "app/output.h"
 #include "app/packets.h"
 #include "app/route.h"
@@ -43,6 +42,12 @@ enum app_stage {
 };
 
 enum app_watch { WATCH_OUTPUT, WATCH_ERRORS, WATCH_EXIT, WATCH_CALLER, WATCHES };
+
+/* An app's standard error, on its way to the log. Starts zeroed. */
+struct error_stream {
+    size_t logged;
+    size_t mark_matched;
+};
 
 struct app_run {
     struct app_call call;

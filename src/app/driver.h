@@ -26,3 +26,11 @@ void close_fd(int *fd);
 const char **environment_for(const struct app_call *call);
 /* For a CGI program, up to a NULL. The first is the file to run. */
 const char **arguments_for(const struct app_call *call);
+
+/* Spoils the piece. */
+void errors_log(struct error_stream *stream, struct piece piece);
+/*
+ * Takes over a pipe that a script's background job still holds, and logs what comes until the job
+ * lets go. Were it closed, the job's next word would end it with SIGPIPE.
+ */
+void errors_adopt(int fd);

@@ -1,10 +1,10 @@
-#include "app/errors.h"
-
+/* An app's standard error: logged up to a limit, and read for as long as anything writes it. */
 #include <stdatomic.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "app/driver.h"
 #include "util/clock.h"
 #include "util/log.h"
 #include "util/number.h"
