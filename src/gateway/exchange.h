@@ -11,7 +11,7 @@ enum server_news { SERVER_SILENT, SERVER_HUNG_UP, SERVER_ABORTED };
 struct exchange {
     const struct exchange_steps *steps;
     const char *const *params;
-    int server_fd; /* for `listen`, or -1 */
+    int server_fd; /* that the response goes to */
     bool is_authorizer;
     bool server_redirects;           /* the server itself follows "Location: /path" */
     const char *self;                /* in plain CGI mode, the path of this program */
@@ -31,12 +31,10 @@ struct exchange_steps {
     void (*end)(void *exchange);
     /* Makes a `read` in another thread return. */
     void (*stop_reading)(void *exchange);
-    /* Never blocks. It is worth asking when `server_fd` is readable, and NULL if there is none. */
+    /* Never blocks. It is worth asking when `server_fd` is readable. NULL in plain CGI mode. */
     enum server_news (*listen)(void *exchange);
     /* Bounds each later read and write. */
     void (*set_patience)(void *exchange, int64_t patience);
-    /* Whether the server is known to have given up on the request. */
-    bool (*is_abandoned)(void *exchange);
 };
 
 /* Decides the request, and answers it or has its app answer. */

@@ -141,7 +141,7 @@ static void start(struct delivery *delivery, struct app_call call, const struct 
     app_start(&delivery->run, &call);
     upload_start(&delivery->upload, &delivery->run);
     delivery->listen_at =
-        exchange->server_fd >= 0 ? delivery->run.started + LISTEN_DELAY : INT64_MAX;
+        exchange->steps->listen != NULL ? delivery->run.started + LISTEN_DELAY : INT64_MAX;
 }
 
 /* Settles before the client hears each part, so that its next request finds the refund made. */

@@ -1,4 +1,5 @@
 /* The one way through for a request: params, decision, then a reply of ours or the app. */
+#include <poll.h>
 #include <stdlib.h>
 
 #include "answer/head.h"
@@ -46,6 +47,11 @@ static bool keeps_body_limit(struct request *request)
            (request_param(request, "FCGILIMIT_HAD_BODY") == NULL || request_has_body(request));
 }
 
+static bool is_abandoned(const struct exchange *exchange)
+{
+    return poll(&(struct pollfd){.fd = exchange->server_fd}, 1, 0) > 0;
+}
+
 static void respond(const struct limiter *limiter, struct exchange *exchange,
                     struct request *request)
 {
@@ -61,7 +67,7 @@ static void respond(const struct limiter *limiter, struct exchange *exchange,
     limiter_tally(&admission);
     if (admission.decision.answer != ANSWER_PASS) {
         send_reply(exchange, request, reply_of_refusal(&admission.decision, request));
-    } else if (clock_boot() - decision.tick > 1 && exchange->steps->is_abandoned(exchange)) {
+    } else if (clock_boot() - decision.tick > 1 && is_abandoned(exchange)) {
         limiter_leave(&admission);
         exchange->cut_short = true;
     } else {

@@ -78,12 +78,6 @@ static void set_patience(void *context, int64_t patience)
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = note_sigterm}, NULL);
 }
 
-static bool is_abandoned(void *context)
-{
-    (void)context;
-    return poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, 0) > 0;
-}
-
 static long long body_length(const struct request *request)
 {
     const long long length = request_content_length(request);
@@ -130,9 +124,8 @@ void process_prepare(void)
 
 int plain_run(void)
 {
-    static const struct exchange_steps steps = {read_body,    write_out,    flush_out,
-                                                end_output,   stop_reading, NULL,
-                                                set_patience, is_abandoned};
+    static const struct exchange_steps steps = {read_body,    write_out, flush_out,   end_output,
+                                                stop_reading, NULL,      set_patience};
     process_prepare();
     const struct request request = {.params = (const char *const *)environ};
     if (request_param(&request, "REQUEST_METHOD") == NULL) {
@@ -142,7 +135,7 @@ int plain_run(void)
     struct plain plain = {
         .exchange = {.steps = &steps,
                      .params = request.params,
-                     .server_fd = -1,
+                     .server_fd = STDOUT_FILENO,
                      .server_redirects = true,
                      .self = "/proc/self/exe",
                      .told_to_stop = &told_to_stop},

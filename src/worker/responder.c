@@ -142,11 +142,6 @@ static enum server_news listen_to_server(void *context)
     return session->was_aborted ? SERVER_ABORTED : SERVER_HUNG_UP;
 }
 
-static bool is_abandoned(void *context)
-{
-    return poll(&(struct pollfd){.fd = ((struct session *)context)->fd}, 1, 0) > 0;
-}
-
 /* nginx takes a closed connection for the end of an answer. No server does so with this packet. */
 static void break_off(struct session *session)
 {
@@ -179,9 +174,8 @@ static void end_early(void *context)
 
 bool responder_serve(const struct responder *responder, int fd, bool has_no_body)
 {
-    static const struct exchange_steps steps = {read_body,    write_out,    flush_out,
-                                                end_early,    stop_reading, listen_to_server,
-                                                set_patience, is_abandoned};
+    static const struct exchange_steps steps = {
+        read_body, write_out, flush_out, end_early, stop_reading, listen_to_server, set_patience};
     struct session session = {.fd = fd, .has_no_body = has_no_body};
     FCGX_Request *request = &session.request;
     const bool server_keeps = accept_on(request, fd);
