@@ -15,29 +15,32 @@ static bool is_escaped(const char *text, size_t place)
     return backslashes % 2 == 1;
 }
 
-/* As strrchr, but not within quotes, where a proxy may repeat the client's own Host. */
-static char *last_unquoted(char *text, char mark)
+/*
+ * As strsep, but from the right, and it trims. It can pass over quotes, in which a proxy may repeat
+ * the client's own Host.
+ */
+static char *cut_last(char **list, char mark, bool heeds_quotes)
 {
+    char *text = *list;
     bool quoted = false;
     for (size_t i = strlen(text); i-- > 0;) {
-        if (text[i] == '"' && !is_escaped(text, i))
+        if (heeds_quotes && text[i] == '"' && !is_escaped(text, i)) {
             quoted = !quoted;
-        else if (text[i] == mark && !quoted)
-            return text + i;
+        } else if (text[i] == mark && !quoted) {
+            text[i] = '\0';
+            return string_trim(text + i + 1);
+        }
     }
-    return NULL;
+    *list = NULL;
+    return string_trim(text);
 }
 
 /* The sole address in an element of RFC 7239's Forwarded, such as for="[::1]:80";proto=http. */
 static const char *forwarded_for(char *element)
 {
     char *value = NULL;
-    for (bool more = true; more;) {
-        char *semicolon = last_unquoted(element, ';');
-        char *pair = string_trim(semicolon != NULL ? semicolon + 1 : element);
-        more = semicolon != NULL;
-        if (more)
-            *semicolon = '\0';
+    while (element != NULL) {
+        char *pair = cut_last(&element, ';', true);
         if (string_after(pair, "for=") == NULL)
             continue;
         if (value != NULL)
@@ -56,21 +59,17 @@ static bool walk(const struct request *request, const struct proxies *proxies, c
     const bool rfc7239 = strcmp(proxies->param, "HTTP_FORWARDED") == 0;
     char *list = arena_string(request->arena, header);
     bool readable = true;
-    for (size_t found = 0; found < CANDIDATES_PER_LINE;) {
-        char *comma = rfc7239 ? last_unquoted(list, ',') : strrchr(list, ',');
-        char *element = comma != NULL ? comma + 1 : list;
-        const char *entry = rfc7239 ? forwarded_for(element) : string_trim(element);
+    for (size_t found = 0; found < CANDIDATES_PER_LINE && list != NULL;) {
+        char *element = cut_last(&list, ',', rfc7239);
+        const char *entry = rfc7239 ? forwarded_for(element) : element;
         struct address address;
         if (!address_parse(entry, strlen(entry), &address)) {
             readable = false;
             found++;
-        } else if (comma == NULL || !network_set_contains(&proxies->trusted, &address)) {
+        } else if (list == NULL || !network_set_contains(&proxies->trusted, &address)) {
             *ARENA_APPEND(request->arena, &origin->candidates) = address;
             found = readable ? CANDIDATES_PER_LINE : found + 1;
         }
-        if (comma == NULL)
-            break;
-        *comma = '\0';
     }
     return readable;
 }
@@ -84,14 +83,12 @@ struct origin origin_find(const struct request *request, const struct proxies *p
         return origin;
 
     if (network_set_contains(&proxies->trusted, &peer)) {
-        size_t lines = 0;
         size_t cursor = 0;
-        for (const char *header;
-             (header = request_next_param(request, proxies->param, &cursor)) != NULL;) {
-            /* Of two lines, nothing tells which the proxy wrote. */
-            origin.known = walk(request, proxies, header, &origin) && lines == 0;
-            lines++;
-        }
+        const char *header = NULL;
+        /* Of two lines, nothing tells which the proxy wrote. */
+        for (int i = 0; (header = request_next_param(request, proxies->param, &cursor)) != NULL;
+             i++)
+            origin.known = walk(request, proxies, header, &origin) && i == 0;
         if (origin.known)
             return origin;
     } else {
