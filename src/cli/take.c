@@ -47,7 +47,7 @@ int command_take(struct invocation *invocation)
                     limit->name);
     int64_t cost = limit->costs.rest;
     const char *given = invocation->options[OPTION_COST];
-    const char *problem = given != NULL ? value_amount(given, &cost, &(bool){false}) : NULL;
+    const char *problem = given != NULL ? value_amount(given, &cost) : NULL;
     if (problem != NULL)
         return fail(EX_USAGE, "--cost %s: %s", given, problem);
     int status = -1;

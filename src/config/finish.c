@@ -88,7 +88,7 @@ static void finish_per(struct loader *loader, struct limit *limit)
         reject(loader, "per", "= all stands alone");
 }
 
-void finish_limit(struct loader *loader, struct limit *limit)
+static void finish_limit(struct loader *loader, struct limit *limit)
 {
     char *name = arena_string(&loader->config->arena, limit->name);
     for (char *c = name; *c != '\0'; c++)
@@ -105,7 +105,7 @@ void finish_limit(struct loader *loader, struct limit *limit)
     finish_per(loader, limit);
 }
 
-void finish_app(struct loader *loader, struct app *app)
+static void finish_app(struct loader *loader, struct app *app)
 {
     if ((app->cgi == NULL) == (app->fastcgi == NULL)) {
         loader_error(loader, loader->title,
@@ -125,7 +125,7 @@ void finish_app(struct loader *loader, struct app *app)
         loader_error(loader, app->position, "fastcgi = %s: %s", app->fastcgi, problem);
 }
 
-void finish_plan(struct loader *loader, struct plan *plan)
+static void finish_plan(struct loader *loader, struct plan *plan)
 {
     network_set_sort(&plan->addresses);
     if (plan->cookie == 0)
@@ -135,6 +135,21 @@ void finish_plan(struct loader *loader, struct plan *plan)
     if (string_is(plan->name, PLAN_ANONYMOUS))
         loader_error(loader, loader->title,
                      "anonymous is everyone in no plan; give this plan another name");
+}
+
+void finish_section(struct loader *loader)
+{
+    if (loader->section != SECTIONS && !loader->section_has_lines)
+        loader_error(loader, loader->title, "this section is empty; fill it or remove it");
+    /* After a bad value, the rules between settings would only report it again. */
+    if (loader->section_has_errors)
+        return;
+    if (loader->section == SECTION_LIMIT)
+        finish_limit(loader, loader->target);
+    else if (loader->section == SECTION_APP)
+        finish_app(loader, loader->target);
+    else if (loader->section == SECTION_PLAN)
+        finish_plan(loader, loader->target);
 }
 
 static bool has_cgi_app(const struct config *config)

@@ -66,23 +66,6 @@ static void apply_presets(struct loader *loader, enum section section, void *tar
     }
 }
 
-static void close_section(struct loader *loader)
-{
-    if (loader->section == SECTIONS)
-        return;
-    if (!loader->section_has_lines)
-        loader_error(loader, loader->title, "this section is empty; fill it or remove it");
-    /* After a bad value, the rules between settings would only report it again. */
-    if (loader->section_has_errors)
-        return;
-    if (loader->section == SECTION_LIMIT)
-        finish_limit(loader, loader->target);
-    else if (loader->section == SECTION_APP)
-        finish_app(loader, loader->target);
-    else if (loader->section == SECTION_PLAN)
-        finish_plan(loader, loader->target);
-}
-
 /* Returns the struct of a new section that there can be several of, or NULL past their limit. */
 static void *add_named(struct loader *loader, enum section section, const char *name)
 {
@@ -143,7 +126,7 @@ static const char *open_section(struct loader *loader, enum section section, con
 
 static void on_section(struct loader *loader, int line, const char *title)
 {
-    close_section(loader);
+    finish_section(loader);
     loader->section = SECTIONS;
     loader->title.line = line;
     loader->section_has_errors = false;
@@ -234,7 +217,7 @@ static void load_lines(struct loader *loader, const char *content)
             loader_error(loader, at_line(loader, lines.number), "%s", lines.problem);
         loader->section_has_lines = lines.title == NULL;
     }
-    close_section(loader);
+    finish_section(loader);
 }
 
 static void report_unreadable(struct loader *loader, const char *path, const char *problem)

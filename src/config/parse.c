@@ -1,5 +1,6 @@
 /* How each type of setting is read: the `parse` members of the table in settings.c. */
 #include <inttypes.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "config/describe.h"
@@ -33,33 +34,27 @@ static int find_word(char *word, const char *const *names)
     return string_index(word, names, strcasecmp);
 }
 
-static const char *choose(const struct input *input, char *word, const char *const *names,
-                          int *choice)
+/* "expected a, b or c" */
+static const char *expected_one_of(struct arena *arena, const char *const *names)
 {
-    *choice = find_word(word, names);
-    if (*choice >= 0)
-        return NULL;
-    *choice = 0;
-    const char *problem = arena_printf(input->arena, "expected %s", names[0]);
+    const char *problem = arena_printf(arena, "expected %s", names[0]);
     for (size_t i = 1; names[i] != NULL; i++)
-        problem =
-            arena_printf(input->arena, "%s%s%s", problem, names[i + 1] ? ", " : " or ", names[i]);
+        problem = arena_printf(arena, "%s%s%s", problem, names[i + 1] ? ", " : " or ", names[i]);
     return problem;
 }
 
 const char *parse_choice(const struct input *input, void *field)
 {
-    return choose(input, input->value, input->setting->choices, field);
+    const int choice = find_word(input->value, input->setting->choices);
+    *(int *)field = choice >= 0 ? choice : 0;
+    return choice >= 0 ? NULL : expected_one_of(input->arena, input->setting->choices);
 }
 
 const char *parse_status(const struct input *input, void *field)
 {
     static const char *const names[] = {"429", "503", "403", NULL};
-    static const int statuses[] = {429, 503, 403};
-    int choice = 0;
-    const char *problem = choose(input, input->value, names, &choice);
-    *(int *)field = statuses[choice];
-    return problem;
+    *(int *)field = (int)strtol(input->value, NULL, 10);
+    return find_word(input->value, names) >= 0 ? NULL : expected_one_of(input->arena, names);
 }
 
 const char *parse_switch(const struct input *input, void *field)
@@ -74,22 +69,21 @@ const char *parse_header_styles(const struct input *input, void *field)
 {
     static const char *const names[] = {"ietf", "legacy", "none", NULL};
     unsigned *styles = field;
-    const char *problem = NULL;
     char *rest = input->value;
-    for (char *word; problem == NULL && (word = next_item(&rest)) != NULL;) {
-        int choice = 0;
-        problem = choose(input, word, names, &choice);
+    for (char *word; (word = next_item(&rest)) != NULL;) {
+        const int choice = find_word(word, names);
+        if (choice < 0)
+            return expected_one_of(input->arena, names);
         *styles |= 1U << choice;
     }
-    return problem == NULL && *styles > HEADERS_NONE ? "none stands alone" : problem;
+    return *styles > HEADERS_NONE ? "none stands alone" : NULL;
 }
 
 const char *parse_number(const struct input *input, void *field)
 {
     const struct setting *setting = input->setting;
     int64_t *number = field;
-    bool is_size = false;
-    const char *problem = value_amount(input->value, number, &is_size);
+    const char *problem = value_amount(input->value, number);
     if (problem != NULL || (*number >= setting->lowest && *number <= setting->highest))
         return problem;
     return arena_printf(input->arena, "expected a number from %" PRId64 " to %" PRId64,
@@ -259,14 +253,6 @@ const char *parse_ban(const struct input *input, void *field)
     return value_ban(input->value, field);
 }
 
-static const char *per_value_name(struct arena *arena, enum per_kind kind, const char *name)
-{
-    char *copy = arena_string(arena, name);
-    if (kind == PER_HEADER)
-        return header_param(arena, copy);
-    return kind == PER_PARAM ? field_name(copy) : copy;
-}
-
 const char *parse_per(const struct input *input, void *field)
 {
     struct per *per = field;
@@ -274,13 +260,16 @@ const char *parse_per(const struct input *input, void *field)
     for (char *name; (name = next_item(&rest)) != NULL;) {
         if (strcmp(name, "+") == 0)
             continue;
-        struct per_part part = {.text = arena_string(input->arena, name)};
+        struct per_part part = {.text = arena_string(input->arena, name), .name = ""};
         const int kind = find_word(strsep(&name, ":"), per_names);
         if (kind < 0 || (kind >= PER_HEADER) != (name != NULL) || (name != NULL && !is_token(name)))
             return "expected client, ip, net, user, fingerprint, all, header:NAME, cookie:NAME, "
                    "env:NAME or param:NAME";
         part.kind = (enum per_kind)kind;
-        part.name = name != NULL ? per_value_name(input->arena, part.kind, name) : "";
+        if (kind == PER_HEADER)
+            part.name = header_param(input->arena, name);
+        else if (name != NULL)
+            part.name = kind == PER_PARAM ? field_name(name) : name;
         *ARENA_APPEND(input->arena, per) = part;
     }
     return per->count <= PER_PARTS_MAX ? NULL : "at most 4 words can be combined";
@@ -325,8 +314,7 @@ const char *parse_cost(const struct input *input, void *field)
     struct costs *costs = field;
     char *pattern = input->value;
     int64_t amount = 0;
-    bool is_size = false;
-    if (value_amount(strsep(&pattern, " \t"), &amount, &is_size) != NULL)
+    if (value_amount(strsep(&pattern, " \t"), &amount) != NULL)
         return "expected a whole number and then a pattern, as in 5 /search";
     if (pattern == NULL) {
         const bool again = costs->has_rest;

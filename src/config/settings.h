@@ -68,9 +68,7 @@ void loader_error(struct loader *loader, struct position position, const char *f
 /* Where this section gave a setting. The line is 0 if it did not. */
 struct position loader_position(const struct loader *loader, const char *name);
 
-/* Check that a section's settings fit together, and derive what follows from them. */
-void finish_limit(struct loader *loader, struct limit *limit);
-void finish_app(struct loader *loader, struct app *app);
-void finish_plan(struct loader *loader, struct plan *plan);
+/* Checks that the section's settings fit together, and derives what follows from them. */
+void finish_section(struct loader *loader);
 /* The same for the sections of all files together. */
 void finish_config(struct loader *loader);

@@ -21,10 +21,10 @@ static uint64_t stamp_of(const char *path)
 }
 
 /* A shortage is no fault of the file's. A stamp that is not the file's has it read again. */
-static const char *explain_errno(struct source *source)
+static const char *explain_errno(struct sources *sources)
 {
     if (errno == EMFILE || errno == ENFILE || errno == ENOMEM)
-        source->stamp++;
+        sources->stamp++;
     return errno == EFBIG ? "it is larger than 16 MiB" : strerror(errno);
 }
 
@@ -44,12 +44,13 @@ static const char *tidy(struct arena *arena, const char *raw)
     return content;
 }
 
-static const char *read_disk(struct arena *arena, struct source *source, const char **problem)
+static const char *read_disk(struct arena *arena, struct sources *sources, const char *path,
+                             const char **problem)
 {
     struct text raw = {0};
     const char *content = NULL;
-    if (!file_read(source->path, SOURCE_SIZE_MAX, &raw))
-        *problem = explain_errno(source);
+    if (!file_read(path, SOURCE_SIZE_MAX, &raw))
+        *problem = explain_errno(sources);
     else if (strlen(text_string(&raw)) < raw.size)
         *problem = "it has NUL bytes, as UTF-16 (\"Unicode\") does: save it as UTF-8 text";
     else
@@ -76,11 +77,12 @@ const char *sources_read(struct arena *arena, struct sources *sources, const cha
                          const char **problem)
 {
     /* The stamp is taken first, so a change made while reading still shows as one. */
-    struct source source = {.path = path, .stamp = stamp_of(path)};
-    source.content = sources->bundle != NULL ? read_bundle(arena, sources->bundle, path, problem)
-                                             : read_disk(arena, &source, problem);
-    *ARENA_APPEND(arena, sources) = source;
-    return source.content;
+    sources->stamp = hash_pair(sources->stamp, stamp_of(path));
+    const char *content = sources->bundle != NULL
+                              ? read_bundle(arena, sources->bundle, path, problem)
+                              : read_disk(arena, sources, path, problem);
+    *ARENA_APPEND(arena, sources) = (struct source){path, content};
+    return content;
 }
 
 static int is_visible(const struct dirent *entry)
@@ -89,12 +91,13 @@ static int is_visible(const struct dirent *entry)
 }
 
 /* Each name ends in a slash, which no name can hold. */
-static const char *list_disk(struct arena *arena, struct source *source, const char **problem)
+static const char *list_disk(struct arena *arena, struct sources *sources, const char *path,
+                             const char **problem)
 {
     struct dirent **entries = NULL;
-    const int count = scandir(source->path, &entries, is_visible, alphasort);
+    const int count = scandir(path, &entries, is_visible, alphasort);
     if (count < 0 && errno != ENOENT && errno != ENOTDIR)
-        *problem = explain_errno(source);
+        *problem = explain_errno(sources);
     struct text names = {0};
     for (int i = 0; i < count; i++) {
         text_printf(&names, "%s/", entries[i]->d_name);
@@ -107,16 +110,15 @@ static const char *list_disk(struct arena *arena, struct source *source, const c
 struct strings sources_list(struct arena *arena, struct sources *sources, const char *folder,
                             const char **problem)
 {
-    struct source source = {.path = folder, .stamp = stamp_of(folder)};
-    const char *lacking = NULL;
-    source.content = sources->bundle != NULL ? read_bundle(arena, sources->bundle, folder, &lacking)
-                                             : list_disk(arena, &source, problem);
-    if (source.content == NULL)
-        source.content = "";
-    *ARENA_APPEND(arena, sources) = source;
+    sources->stamp = hash_pair(sources->stamp, stamp_of(folder));
+    const char *list = sources->bundle != NULL
+                           ? read_bundle(arena, sources->bundle, folder, &(const char *){NULL})
+                           : list_disk(arena, sources, folder, problem);
+    list = list != NULL ? list : "";
+    *ARENA_APPEND(arena, sources) = (struct source){folder, list};
 
     struct strings names = {0};
-    for (char *rest = arena_string(arena, source.content); rest != NULL && *rest != '\0';)
+    for (char *rest = arena_string(arena, list); rest != NULL && *rest != '\0';)
         *ARENA_APPEND(arena, &names) = strsep(&rest, "/");
     return names;
 }
@@ -138,14 +140,6 @@ void sources_bundle(const struct sources *sources, struct text *bundle)
         text_add(bundle, source->path, strlen(source->path) + 1);
         text_add(bundle, source->content, strlen(source->content) + 1);
     }
-}
-
-uint64_t sources_stamp_when_read(const struct sources *sources)
-{
-    uint64_t stamp = 0;
-    for (size_t i = 0; i < sources->count; i++)
-        stamp = hash_pair(stamp, sources->items[i].stamp);
-    return stamp;
 }
 
 uint64_t sources_stamp_now(const struct sources *sources)

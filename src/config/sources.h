@@ -10,9 +10,9 @@ struct sources {
     struct source {
         const char *path;
         const char *content; /* NULL if it could not be read */
-        uint64_t stamp;
-    } * items; /* the config itself is first */
+    } * items;               /* the config itself is first */
     size_t count;
+    uint64_t stamp;            /* as they were read: see sources_stamp_now */
     const struct text *bundle; /* while loading from one */
 };
 
@@ -27,7 +27,6 @@ bool sources_include(const struct sources *sources, const char *path);
 void sources_bundle(const struct sources *sources, struct text *bundle);
 
 /* The same for as long as no file changes. */
-uint64_t sources_stamp_when_read(const struct sources *sources);
 uint64_t sources_stamp_now(const struct sources *sources);
 /* The time since any of them was written. */
 int64_t sources_age(const struct sources *sources);

@@ -147,9 +147,9 @@ static bool is_end(const char *text)
     return *skip_spaces(text) == '\0';
 }
 
-const char *value_amount(const char *text, int64_t *amount, bool *is_size)
+const char *value_amount(const char *text, int64_t *amount)
 {
-    return take_amount(&text, amount, is_size) && is_end(text)
+    return take_amount(&text, amount, &(bool){false}) && is_end(text)
                ? NULL
                : "expected a whole number, such as 20 or 1000";
 }

@@ -6,8 +6,8 @@
 
 #define DURATION_MAX (3660 * DAY)
 
-/* 1000, 1,000, 10k, or a size such as 50MB or 1.5GiB, which sets `is_size`. */
-const char *value_amount(const char *text, int64_t *amount, bool *is_size);
+/* 1000, 1,000, 10k, or a size such as 50MB or 1.5GiB. */
+const char *value_amount(const char *text, int64_t *amount);
 /* 500ms, 15min, 2 hours, 1.5d, 1h30m, or 0. */
 const char *value_duration(const char *text, int64_t *duration);
 /* 100/min, 5/15min, 1000 per day, 10r/s, 50MB/month, 0 or unlimited. */

@@ -88,7 +88,6 @@ static const char *take_rate(struct options *options, const char *text)
 /* Returns NULL, or what would be right. */
 static const char *take_setting(struct options *options, int option, const char *value)
 {
-    bool is_size = false;
     switch (option) {
     case 'X':
         return take_method(options, value);
@@ -100,7 +99,7 @@ static const char *take_setting(struct options *options, int option, const char 
     case RATE:
         return take_rate(options, value);
     case RETRIES:
-        return value_amount(value, &options->retries, &is_size);
+        return value_amount(value, &options->retries);
     case TIMEOUT:
         return value_duration(value, &options->timeout);
     case BACKOFF:

@@ -79,7 +79,7 @@ struct reloader *reloader_open(const char *path, struct config *config, bool is_
     struct store *store = store_open(&config->store, STORE_RESIDENT);
     reloader->current = lease_on(count_users(config, NULL), count_users(NULL, store));
     if (!is_copy) {
-        reloader->stamp_read = sources_stamp_when_read(&config->sources);
+        reloader->stamp_read = config->sources.stamp;
         last_good_save(config);
     }
     return reloader;
@@ -106,12 +106,12 @@ static bool same_store(const struct store_settings *a, const struct store_settin
 static void reload(struct reloader *reloader)
 {
     struct config *config = config_load(reloader->path, NULL);
-    if (sources_stamp_now(&config->sources) != sources_stamp_when_read(&config->sources)) {
+    if (sources_stamp_now(&config->sources) != config->sources.stamp) {
         config_free(config);
         return;
     }
     const struct limiter *current = &reloader->current.limiter;
-    reloader->stamp_read = sources_stamp_when_read(&config->sources);
+    reloader->stamp_read = config->sources.stamp;
     config_free(reloader->tried);
     reloader->tried = config->errors.size > 0 ? config : NULL;
     if (reloader->tried != NULL) {

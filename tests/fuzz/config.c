@@ -29,8 +29,7 @@ int fenced_getaddrinfo(void)
 static void check_values(struct arena *arena, const char *text)
 {
     int64_t number = 0;
-    bool is_size = false;
-    if (value_amount(text, &number, &is_size) == NULL)
+    if (value_amount(text, &number) == NULL)
         assert(number >= 0 && number <= RATE_AMOUNT_MAX);
     if (value_duration(text, &number) == NULL) {
         int64_t again = -1;

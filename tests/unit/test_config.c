@@ -23,7 +23,7 @@ TEST(amounts_are_whole_and_unambiguous)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         int64_t amount = 0;
-        const char *problem = value_amount(cases[i].text, &amount, &(bool){false});
+        const char *problem = value_amount(cases[i].text, &amount);
         assert_int_equal(problem == NULL ? amount : BAD, cases[i].number);
     }
 }
