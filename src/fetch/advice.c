@@ -62,20 +62,13 @@ static int64_t time_until(const struct answer_head *head, int64_t wall, bool by_
     return min64(max64(wall - now, 0), DURATION_MAX);
 }
 
-/* Date is rounded down, and lighttpd also looks at its clock only once a second. */
-static int64_t most_date_lag(struct answer_head *head)
+static bool do_clocks_differ(struct answer_head *head)
 {
+    /* Date is rounded down, and lighttpd also looks at its clock only once a second. */
     const char *server = header(head, "Server", 0);
-    return server != NULL && string_after(server, "lighttpd") != NULL ? 2 * SECOND : SECOND;
-}
-
-static void compare_clocks(struct answer_head *head)
-{
-    struct attempt *attempt = head->attempt;
-    head->date = read_date(header(head, "Date", 0));
-    attempt->clocks_differ = head->date != UNSTATED &&
-                             (head->date > attempt->answered.wall + CLOCK_SLACK ||
-                              head->date + most_date_lag(head) < attempt->sent.wall - CLOCK_SLACK);
+    const int64_t lag = server != NULL && string_after(server, "lighttpd") ? 2 * SECOND : SECOND;
+    return head->date != UNSTATED && (head->date > head->attempt->answered.wall + CLOCK_SLACK ||
+                                      head->date + lag < head->attempt->sent.wall - CLOCK_SLACK);
 }
 
 static int64_t read_retry_after(struct answer_head *head)
@@ -114,7 +107,7 @@ struct list_member {
 static int64_t parameter(const struct list_member *member, char letter)
 {
     assert(letter >= 'a' && letter <= 'z');
-    return member->by_letter[letter - 'a'];
+    return member == NULL ? UNSTATED : member->by_letter[letter - 'a'];
 }
 
 static struct list_member read_member(char *text)
@@ -146,14 +139,14 @@ static void add_quota(struct attempt *attempt, const struct list_member *standin
                       const struct list_member *policy)
 {
     const bool is_current = parameter(standing, 'a') != UNSTATED;
-    const int64_t window = policy != NULL ? from_seconds(parameter(policy, 'w')) : UNSTATED;
+    const int64_t window = from_seconds(parameter(policy, 'w'));
     const int64_t wait = from_seconds(parameter(standing, is_current ? 'w' : 't'));
     const struct quota quota = {
         .id = standing->id,
         .available = parameter(standing, is_current ? 'a' : 'r'),
         .rises = attempt->answered.now + (wait != UNSTATED ? wait : max64(window, SECOND)),
         .cost = parameter(standing, 'c'),
-        .amount = policy != NULL ? parameter(policy, 'q') : UNSTATED,
+        .amount = parameter(policy, 'q'),
         .window = window,
         .capacity = UNSTATED,
         .is_fcgilimit = is_current && parameter(standing, 'r') != UNSTATED &&
@@ -230,7 +223,8 @@ static void read_legacy(struct answer_head *head)
 void attempt_read_advice(struct attempt *attempt, CURL *curl, bool doubts_clocks)
 {
     struct answer_head head = {.curl = curl, .attempt = attempt};
-    compare_clocks(&head);
+    head.date = read_date(header(&head, "Date", 0));
+    attempt->clocks_differ = do_clocks_differ(&head);
     head.trusts_clocks = !doubts_clocks && !attempt->clocks_differ;
     attempt->retry_after = read_retry_after(&head);
     read_ietf(&head);

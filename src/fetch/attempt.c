@@ -2,19 +2,13 @@
 
 #include <errno.h>
 #include <string.h>
+#include <unistd.h>
 
-#include "fetch/spool.h"
 #include "util/clock.h"
 #include "util/number.h"
 
 /* Older versions of libcurl keep headers without limit. */
 enum { HEAD_MAX = 256 * 1024 };
-
-struct receiver {
-    struct attempt *attempt;
-    FILE *spool;
-    size_t head_size;
-};
 
 static struct moment this_moment(void)
 {
@@ -24,18 +18,18 @@ static struct moment this_moment(void)
 static size_t on_header(char *bytes, size_t one, size_t size, void *context)
 {
     (void)bytes;
-    struct receiver *receiver = context;
-    receiver->attempt->answered = this_moment();
-    receiver->head_size += one * size;
-    return receiver->head_size <= HEAD_MAX ? size : 0;
+    struct attempt *attempt = context;
+    attempt->answered = this_moment();
+    attempt->head_size += one * size;
+    return attempt->head_size <= HEAD_MAX ? size : 0;
 }
 
 static size_t on_body(char *bytes, size_t one, size_t size, void *context)
 {
-    const struct receiver *receiver = context;
-    const size_t written = fwrite(bytes, one, size, receiver->spool);
+    struct attempt *attempt = context;
+    const size_t written = fwrite(bytes, one, size, attempt->spool);
     if (written < size)
-        receiver->attempt->spool_error = errno;
+        attempt->spool_error = errno;
     return written;
 }
 
@@ -74,13 +68,13 @@ static struct curl_slist *set_request(CURL *curl, const struct hop *hop)
     return headers;
 }
 
-static void set_receiver(CURL *curl, struct receiver *receiver)
+static void set_receiver(CURL *curl, struct attempt *attempt)
 {
     curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
-    curl_easy_setopt(curl, CURLOPT_HEADERDATA, receiver);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, attempt);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, receiver);
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, receiver->attempt->summary);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, attempt);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, attempt->summary);
 }
 
 static bool is_transient(CURLcode code)
@@ -102,20 +96,19 @@ static bool is_transient(CURLcode code)
     }
 }
 
-static void conclude(const struct receiver *receiver, CURL *curl, CURLcode code)
+static void conclude(struct attempt *attempt, CURL *curl, CURLcode code)
 {
-    struct attempt *attempt = receiver->attempt;
     long status = 0;
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &status);
     curl_easy_getinfo(curl, CURLINFO_REDIRECT_URL, &attempt->location);
     attempt->status = (int)status;
     attempt->is_whole = code == CURLE_OK;
     attempt->is_transient = is_transient(code);
-    if (receiver->head_size == 0)
+    if (attempt->head_size == 0)
         attempt->answered = this_moment();
     if (attempt->is_whole)
         snprintf(attempt->summary, sizeof attempt->summary, "status %d", attempt->status);
-    else if (receiver->head_size > HEAD_MAX)
+    else if (attempt->head_size > HEAD_MAX)
         snprintf(attempt->summary, sizeof attempt->summary, "the headers are too long");
     else if (attempt->summary[0] == '\0')
         snprintf(attempt->summary, sizeof attempt->summary, "%s", curl_easy_strerror(code));
@@ -124,17 +117,16 @@ static void conclude(const struct receiver *receiver, CURL *curl, CURLcode code)
 void attempt_run(struct attempt *attempt, CURL *curl, const struct hop *hop, int64_t timeout,
                  FILE *spool)
 {
-    *attempt = (struct attempt){.sent = this_moment()};
-    if (!spool_clear(spool)) {
+    *attempt = (struct attempt){.sent = this_moment(), .spool = spool};
+    if (fseeko(spool, 0, SEEK_SET) != 0 || ftruncate(fileno(spool), 0) != 0) {
         attempt->spool_error = errno;
         return;
     }
-    struct receiver receiver = {.attempt = attempt, .spool = spool};
     curl_easy_reset(curl);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, (long)min64(timeout, INT32_MAX));
-    set_receiver(curl, &receiver);
+    set_receiver(curl, attempt);
     struct curl_slist *headers = set_request(curl, hop);
-    conclude(&receiver, curl, curl_easy_perform(curl));
+    conclude(attempt, curl, curl_easy_perform(curl));
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, NULL);
     curl_slist_free_all(headers);
 }

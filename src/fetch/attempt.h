@@ -29,7 +29,9 @@ struct attempt {
     struct moment sent;
     struct moment answered; /* when the head arrived, or the attempt failed */
     const char *location;   /* where it redirects to, or NULL; lasts until the next attempt */
-    int spool_error;        /* an errno, or 0 */
+    size_t head_size;
+    FILE *spool;
+    int spool_error; /* an errno, or 0 */
     char summary[CURL_ERROR_SIZE];
 
     /* The headers' advice. */

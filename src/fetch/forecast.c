@@ -19,6 +19,11 @@
 static const enum algorithm algorithms[] = {SLIDING_LOG, FIXED_WINDOW, SLIDING_COUNTER,
                                             TOKEN_BUCKET};
 
+struct late_charge {
+    struct moment at;
+    int64_t cost;
+};
+
 struct forecast {
     struct arena *arena;
     struct candidate {
@@ -26,13 +31,7 @@ struct forecast {
         struct ledger late;
     } candidates[COUNT_OF(algorithms)];
     size_t count;
-    struct {
-        struct late_charge {
-            struct moment at;
-            int64_t cost;
-        } * items;
-        size_t count;
-    } charges;
+    LIST_OF(struct late_charge) charges;
     size_t first_pending;
     int64_t pending_cost;
 };

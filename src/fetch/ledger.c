@@ -7,14 +7,9 @@ struct ledger_log {
     size_t count;
 };
 
-static struct ledger_log *log_of(const struct segments *segments)
-{
-    return ((const struct ledger *)segments)->log;
-}
-
 static bool get_segment(const struct segments *segments, int64_t number, struct record *segment)
 {
-    const struct ledger_log *log = log_of(segments);
+    const struct ledger_log *log = ((const struct ledger *)segments)->log;
     if ((size_t)number >= log->count)
         return false;
     *segment = log->items[number];
@@ -24,7 +19,7 @@ static bool get_segment(const struct segments *segments, int64_t number, struct 
 static void put_segment(const struct segments *segments, int64_t number,
                         const struct record *segment)
 {
-    struct ledger_log *log = log_of(segments);
+    struct ledger_log *log = ((const struct ledger *)segments)->log;
     while (log->count <= (size_t)number)
         (void)ARENA_APPEND(log->arena, log);
     log->items[number] = *segment;

@@ -21,11 +21,7 @@ struct fetcher {
     const struct options *options;
     CURL *curl;
     struct arena arena;
-    struct paced_origin {
-        struct paced_origin *next;
-        const char *name;
-        struct pace pace;
-    } * origins;
+    LIST_OF(struct pace) paces;
 };
 
 struct download {
@@ -37,19 +33,15 @@ struct download {
     int64_t backs_off_until;
 };
 
-static struct pace *pace_for(struct fetcher *fetcher, const char *name)
+static struct pace *pace_for(struct fetcher *fetcher, const char *origin)
 {
-    struct paced_origin *origin = fetcher->origins;
-    while (origin != NULL && !string_is(origin->name, name))
-        origin = origin->next;
-    if (origin == NULL) {
-        origin = arena_alloc(&fetcher->arena, sizeof *origin);
-        origin->next = fetcher->origins;
-        origin->name = arena_string(&fetcher->arena, name);
-        pace_start(&origin->pace, &fetcher->arena, fetcher->options->rate);
-        fetcher->origins = origin;
+    for (size_t i = 0; i < fetcher->paces.count; i++) {
+        if (string_is(fetcher->paces.items[i].origin, origin))
+            return &fetcher->paces.items[i];
     }
-    return &origin->pace;
+    struct pace *pace = ARENA_APPEND(&fetcher->arena, &fetcher->paces);
+    pace_start(pace, &fetcher->arena, origin, fetcher->options->rate);
+    return pace;
 }
 
 static int fail_of_output(const struct download *download, int error)

@@ -58,13 +58,6 @@ static const char help[] =
     "  -V, --version           show the version\n\n"
     "See fcgilimit-fetch(1).\n";
 
-static const char *take_method(struct options *options, const char *method)
-{
-    options->request.method = method;
-    return *method != '\0' && method[token_size(method)] == '\0' ? NULL
-                                                                 : "expected one word, as in PUT";
-}
-
 /* As in curl, "Name;" sends an empty header and "Name:" leaves out a usual one. */
 static const char *take_header(struct options *options, const char *header)
 {
@@ -90,12 +83,17 @@ static const char *take_setting(struct options *options, int option, const char 
 {
     switch (option) {
     case 'X':
-        return take_method(options, value);
+        options->request.method = value;
+        return *value != '\0' && value[token_size(value)] == '\0' ? NULL
+                                                                  : "expected one word, as in PUT";
     case 'H':
         return take_header(options, value);
     case 'o':
         *ARENA_APPEND(&options->arena, &options->outputs) = strcmp(value, "-") != 0 ? value : NULL;
         return *value != '\0' ? NULL : "expected a file's name";
+    case 'v':
+        options->verbose = true;
+        return NULL;
     case RATE:
         return take_rate(options, value);
     case RETRIES:
@@ -113,13 +111,10 @@ static const char *take_setting(struct options *options, int option, const char 
 
 static bool append_file(FILE *body, const char *path, const char *dropped)
 {
-    if (strcmp(path, "-") == 0)
-        return stream_copy(stdin, body, dropped);
-    FILE *file = fopen(path, "r");
-    if (file == NULL)
-        return false;
-    const bool copied = stream_copy(file, body, dropped);
-    fclose(file);
+    FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "r");
+    const bool copied = file != NULL && stream_copy(file, body, dropped);
+    if (file != NULL && file != stdin)
+        fclose(file);
     return copied;
 }
 
@@ -144,10 +139,6 @@ static int take_option(struct options *options, int option, const char *value)
         return fail(EX_USAGE, "see fcgilimit-fetch --help");
     if (option == 'd' || option == DATA_BINARY)
         return take_data(options, value, option == 'd' ? "\r\n" : "");
-    if (option == 'v') {
-        options->verbose = true;
-        return EX_OK;
-    }
     const char *problem = take_setting(options, option, value);
     const struct option *named = long_options;
     while (named->val != option)

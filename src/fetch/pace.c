@@ -4,9 +4,9 @@
 #include "util/clock.h"
 #include "util/number.h"
 
-void pace_start(struct pace *pace, struct arena *arena, struct rate rate)
+void pace_start(struct pace *pace, struct arena *arena, const char *origin, struct rate rate)
 {
-    *pace = (struct pace){.arena = arena, .has_rate = rate.amount != RATE_UNLIMITED};
+    *pace = (struct pace){.origin = arena_string(arena, origin), .arena = arena};
     rate.algorithm = SLIDING_LOG;
     ledger_start(&pace->total, arena, rate);
     rate.algorithm = TOKEN_BUCKET;
@@ -76,7 +76,7 @@ static int64_t time_of_room(struct pace *pace, const struct attempt *attempt,
 
 void pace_learn(struct pace *pace, const struct attempt *attempt)
 {
-    if (pace->has_rate)
+    if (pace->total.rate.amount != RATE_UNLIMITED)
         pace->allowed = max64(count_request(&pace->spacing, attempt->sent),
                               count_request(&pace->total, attempt->answered));
     if (attempt->status == 0 || attempt->clocks_differ || attempt_is_refusal(attempt))

@@ -5,10 +5,10 @@
 #include "fetch/ledger.h"
 
 struct pace {
+    const char *origin;
     int64_t asked;   /* the server wants no request before this */
     int64_t allowed; /* nor does --rate */
     struct arena *arena;
-    bool has_rate;
     struct ledger spacing; /* of departures */
     struct ledger total;   /* of answers, since the network may bunch requests up */
     bool in_doubt;         /* of the clocks or the forecasts, for the rest of the run */
@@ -22,6 +22,6 @@ struct pace {
 };
 
 /* `rate` may be unlimited. */
-void pace_start(struct pace *pace, struct arena *arena, struct rate rate);
+void pace_start(struct pace *pace, struct arena *arena, const char *origin, struct rate rate);
 /* Takes in an attempt, and moves `asked` and `allowed`. */
 void pace_learn(struct pace *pace, const struct attempt *attempt);

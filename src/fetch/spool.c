@@ -9,11 +9,6 @@
 
 #include "util/file.h"
 
-bool spool_clear(FILE *spool)
-{
-    return fseeko(spool, 0, SEEK_SET) == 0 && ftruncate(fileno(spool), 0) == 0;
-}
-
 static size_t drop(char *bytes, size_t size, const char *dropped)
 {
     size_t kept = 0;

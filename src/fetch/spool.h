@@ -6,9 +6,7 @@
 
 #include "util/alloc.h"
 
-/* False sets errno, here and below. */
-bool spool_clear(FILE *spool);
-/* Copies the rest of `from`, but for any of the characters in `dropped`. */
+/* Copies the rest of `from`, but for any characters in `dropped`. False sets errno, as below. */
 bool stream_copy(FILE *from, FILE *to, const char *dropped);
 
 /* Where one URL's body goes. */
