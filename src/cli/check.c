@@ -11,6 +11,7 @@
 #include "report/table.h"
 #include "util/endpoint.h"
 #include "util/file.h"
+#include "util/number.h"
 
 static void print_patterns(const char *word, const struct patterns *patterns)
 {
@@ -84,7 +85,7 @@ static void note_costs(struct arena *arena, const struct limit *limit)
     const int64_t capacity = rate->algorithm == TOKEN_BUCKET ? rate->burst : rate->amount;
     int64_t highest = limit->costs.rest;
     for (size_t i = 0; i < limit->costs.count; i++)
-        highest = limit->costs.items[i].amount > highest ? limit->costs.items[i].amount : highest;
+        highest = max64(highest, limit->costs.items[i].amount);
     if (capacity > 0 && highest > capacity && rate->algorithm != LEAKY_BUCKET)
         note(&limit->position, "limit %s: a cost of %s can never fit in its rate", limit->name,
              describe_number(arena, highest));

@@ -9,11 +9,6 @@
 #include "util/json.h"
 #include "util/number.h"
 
-struct showing {
-    struct account account;
-    const char *manual_ban; /* the network, or NULL */
-};
-
 static void add_row(struct table *table, const struct account_entry *entry)
 {
     struct arena *arena = table->arena;
@@ -28,20 +23,16 @@ static void add_row(struct table *table, const struct account_entry *entry)
                          : describe_rate(arena, &entry->quota.rate, entry->quota.limit->unit));
     table_add(table, entry->banned > 0 ? "-" : describe_number(arena, entry->standing.used));
     table_add_number(table, entry->standing.remaining);
-    if (wait == 0)
-        table_add_toned(table, "allowed", TONE_GOOD);
-    else if (wait == RETRY_NEVER)
-        table_add_toned(table, "refused", TONE_BAD);
-    else
-        table_add_toned(table,
-                        arena_printf(arena, "%s for %s", entry->banned > 0 ? "banned" : "refused",
-                                     describe_wait(arena, wait)),
-                        TONE_BAD);
+    const char *state = wait == 0 ? "allowed" : "refused";
+    if (wait != 0 && wait != RETRY_NEVER)
+        state = arena_printf(arena, "%s for %s", entry->banned > 0 ? "banned" : state,
+                             describe_wait(arena, wait));
+    table_add_toned(table, state, wait == 0 ? TONE_GOOD : TONE_BAD);
 }
 
-static void print_for_people(struct arena *arena, const struct showing *showing, bool cleared)
+static void print_for_people(struct arena *arena, const struct account *account,
+                             const char *manual_ban, bool cleared)
 {
-    const struct account *account = &showing->account;
     struct table table = table_new(arena, "lllrrl",
                                    cleared ? "LIMIT|COUNTED AS|RATE|USED|LEFT|WAS"
                                            : "LIMIT|COUNTED AS|RATE|USED|LEFT|NOW");
@@ -57,10 +48,10 @@ static void print_for_people(struct arena *arena, const struct showing *showing,
     }
     if (account->client.exempt)
         puts("It is exempt from all limits.");
-    if (showing->manual_ban != NULL)
+    if (manual_ban != NULL)
         print_toned(TONE_BAD,
                     arena_printf(arena, "It is banned by hand. To lift that: fcgilimit unban %s\n",
-                                 showing->manual_ban));
+                                 manual_ban));
 }
 
 static void add_entry(struct json *json, const struct account_entry *entry)
@@ -81,14 +72,13 @@ static void add_entry(struct json *json, const struct account_entry *entry)
     json_close(json);
 }
 
-static void print_json(const struct showing *showing)
+static void print_json(const struct account *account, const char *manual_ban)
 {
-    const struct account *account = &showing->account;
     struct json json = json_begin();
     json_boolean(&json, "exempt", account->client.exempt);
     json_string(&json, "client", account->client.label);
     json_string(&json, "plan", account->client.plan);
-    json_string(&json, "manual_ban", showing->manual_ban);
+    json_string(&json, "manual_ban", manual_ban);
     json_open_array(&json, "limits");
     for (size_t i = 0; i < account->entries.count; i++)
         add_entry(&json, &account->entries.items[i]);
@@ -98,18 +88,18 @@ static void print_json(const struct showing *showing)
 
 static int look(struct invocation *invocation, const struct account_query *query)
 {
-    struct showing showing = {0};
-    if (!account_find(&invocation->limiter, &invocation->arena, query, &showing.account))
+    struct account account = {0};
+    if (!account_find(&invocation->limiter, &invocation->arena, query, &account))
         return fail_of_store(invocation);
-    const struct origin *origin = &showing.account.client.origin;
+    const struct origin *origin = &account.client.origin;
     struct manual_ban ban;
-    if (origin->known &&
-        registry_find_ban(invocation->limiter.store->registry, origin->candidates.items, &ban))
-        showing.manual_ban = label_network(&invocation->arena, ban.network);
+    const bool is_banned = origin->known && registry_find_ban(invocation->limiter.store->registry,
+                                                              origin->candidates.items, &ban);
+    const char *manual_ban = is_banned ? label_network(&invocation->arena, ban.network) : NULL;
     if (invocation->options[OPTION_JSON] != NULL)
-        print_json(&showing);
+        print_json(&account, manual_ban);
     else
-        print_for_people(&invocation->arena, &showing, query->clear_buckets);
+        print_for_people(&invocation->arena, &account, manual_ban, query->clear_buckets);
     return EX_OK;
 }
 

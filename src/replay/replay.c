@@ -69,11 +69,10 @@ void replay_open(struct replay *replay, const struct config *config)
     for (size_t i = 0; i < config->limits.count; i++) {
         const struct limit *limit = &config->limits.items[i];
         const char *reason = why_not(&replay->arena, limit);
-        if (reason != NULL) {
+        if (reason != NULL)
             *ARENA_APPEND(&replay->arena, &replay->skipped) = (struct skipped_limit){limit, reason};
-            continue;
-        }
-        *ARENA_APPEND(&replay->arena, &driven->limits) = *limit;
+        else
+            *ARENA_APPEND(&replay->arena, &driven->limits) = *limit;
     }
     replay->tallies = arena_alloc(&replay->arena, driven->limits.count * sizeof *replay->tallies);
     replay->limiter =
