@@ -19,7 +19,7 @@ static bool add_params(struct invocation *invocation, struct strings *params)
     const char *address =
         invocation->options[OPTION_IP] != NULL ? invocation->options[OPTION_IP] : STRANGER;
     const char *scheme_end = strstr(url, "://");
-    if (!address_parse(address, strlen(address), &(struct address){0}))
+    if (!address_parse(address, &(struct address){0}))
         return fail(false, "--ip %s: expected an address such as 192.0.2.7", address);
     if (url[0] != '/' && scheme_end == NULL)
         return fail(false, "expected a URL such as /path?query or https://host/path, not \"%s\"",

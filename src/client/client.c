@@ -114,7 +114,7 @@ struct client client_of_text(const struct config *config, const struct store *st
     struct client client = {.typed = text};
     const char *key_name = string_after(text, "key:");
     struct address address;
-    if (address_parse(text, strlen(text), &address)) {
+    if (address_parse(text, &address)) {
         client.origin.known = true;
         *ARENA_APPEND(arena, &client.origin.candidates) = address;
     } else if (key_name != NULL) {

@@ -140,7 +140,7 @@ static const char *unless_dash(const char *field)
 
 static bool is_address(const char *word)
 {
-    return address_parse(word, strlen(word), &(struct address){0});
+    return address_parse(word, &(struct address){0});
 }
 
 static bool is_host_name(const char *word)

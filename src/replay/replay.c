@@ -196,8 +196,7 @@ struct decision replay_request(struct replay *replay, const struct access *acces
         replay->first_time = access->time;
     replay->last_time = access->time;
 
-    const bool is_named =
-        !address_parse(access->client, strlen(access->client), &(struct address){0});
+    const bool is_named = !address_parse(access->client, &(struct address){0});
     struct request request;
     request_init(&request, arena, params_of(replay, access, is_named, arena), true);
     const struct decision decision = limiter_decide(&replay->limiter, &request, DECIDE_NO_SLOTS);

@@ -18,13 +18,11 @@ static bool parse_bare(const char *text, struct address *address)
            inet_pton(AF_INET6, text, address->bytes) == 1;
 }
 
-bool address_parse(const char *text, size_t size, struct address *address)
+bool address_parse(const char *text, struct address *address)
 {
     char copy[80];
-    if (size >= sizeof copy)
+    if (memccpy(copy, text, '\0', sizeof copy) == NULL)
         return false;
-    memcpy(copy, text, size);
-    copy[size] = '\0';
 
     char *host = copy;
     char *port = strchr(copy, ':');

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <stdbool.h>
-#include <stddef.h>
 #include <stdint.h>
 
 #include "util/alloc.h"
@@ -21,7 +20,7 @@ struct network {
 NAMED_LIST(network_set, struct network);
 
 /* Reads an address with or without brackets, a port or a zone. */
-bool address_parse(const char *text, size_t size, struct address *address);
+bool address_parse(const char *text, struct address *address);
 bool address_is_ipv4(const struct address *address);
 bool address_is_loopback(const struct address *address);
 /* Loopback, link-local or for private use: where a reverse proxy tends to be. */

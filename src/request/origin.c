@@ -63,7 +63,7 @@ static bool walk(const struct request *request, const struct proxies *proxies, c
         char *element = cut_last(&list, ',', rfc7239);
         const char *entry = rfc7239 ? forwarded_for(element) : element;
         struct address address;
-        if (!address_parse(entry, strlen(entry), &address)) {
+        if (!address_parse(entry, &address)) {
             readable = false;
             found++;
         } else if (list == NULL || !network_set_contains(&proxies->trusted, &address)) {
@@ -79,7 +79,7 @@ struct origin origin_find(const struct request *request, const struct proxies *p
     struct origin origin = {0};
     const char *remote = request_param(request, "REMOTE_ADDR");
     struct address peer;
-    if (remote == NULL || !address_parse(remote, strlen(remote), &peer))
+    if (remote == NULL || !address_parse(remote, &peer))
         return origin;
 
     if (network_set_contains(&proxies->trusted, &peer)) {

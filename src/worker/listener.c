@@ -40,7 +40,7 @@ static bool address_of(const struct endpoint *endpoint, struct address *address)
     char host[NI_MAXHOST];
     return getnameinfo((const struct sockaddr *)&endpoint->address, endpoint->size, host,
                        sizeof host, NULL, 0, NI_NUMERICHOST) == 0 &&
-           address_parse(host, strlen(host), address);
+           address_parse(host, address);
 }
 
 static const char *read_peers(struct listener *listener)

@@ -20,7 +20,7 @@ static void check_header(struct arena *arena, const char *param, const char *hea
                          const char *entry)
 {
     struct address client;
-    address_parse("192.0.2.9", strlen("192.0.2.9"), &client);
+    address_parse("192.0.2.9", &client);
     origin_of(arena, param, header, "");
     const struct origin origin = origin_of(arena, param, header, entry);
     assert(origin.known && memcmp(origin.candidates.items, &client, sizeof client) == 0);

@@ -14,8 +14,7 @@ static const char *spelled(struct network network)
 static const char *client_of(const char *text)
 {
     struct address address;
-    return address_parse(text, strlen(text), &address) ? spelled(network_of_client(&address, 64))
-                                                       : "bad";
+    return address_parse(text, &address) ? spelled(network_of_client(&address, 64)) : "bad";
 }
 
 TEST(an_address_has_one_spelling)
