@@ -114,7 +114,7 @@ static void add_unless_negative(struct json *json, const char *name, int64_t val
     if (value >= 0)
         json_integer(json, name, value);
     else
-        json_null(json, name);
+        json_string(json, name, NULL);
 }
 
 static void print_each(const struct replaying *replaying, const struct dated_line *line,

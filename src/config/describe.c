@@ -50,11 +50,10 @@ const char *describe_window(struct arena *arena, const struct rate *rate)
 
 const char *describe_wait(struct arena *arena, int64_t wait)
 {
-    static const int64_t units[] = {DAY, HOUR, MINUTE, SECOND};
-    size_t unit = 0;
-    while (units[unit] > SECOND && wait < 3 * units[unit])
+    const struct time_unit *unit = &time_units[1]; /* nobody waits in weeks */
+    while (unit->length > SECOND && wait < 3 * unit->length)
         unit++;
-    return describe_duration(arena, divide_up(wait, units[unit]) * units[unit]);
+    return describe_duration(arena, divide_up(wait, unit->length) * unit->length);
 }
 
 static const char *describe_size(struct arena *arena, int64_t bytes)

@@ -1,6 +1,5 @@
 /* From the files' lines to a config, with every fault reported. */
 #include <assert.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "config/lines.h"

@@ -1,7 +1,6 @@
 /* One line of a Common or Combined access log. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* The strings point into the line. Those after `bytes` may be NULL. */

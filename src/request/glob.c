@@ -13,11 +13,6 @@ struct automaton {
     bool reached[GLOB_MAX + 1];
 };
 
-static bool crosses_slash(const struct automaton *automaton, size_t i)
-{
-    return !automaton->is_path || automaton->glob[i + 1] == '*';
-}
-
 /* Follows what can match nothing: a star, and a whole segment of "**" with its slash. */
 static void skip_empty(struct automaton *automaton)
 {
@@ -41,7 +36,8 @@ static bool advance(struct automaton *automaton, char c)
         if (!automaton->reached[i])
             continue;
         if (automaton->glob[i] == '*') {
-            automaton->reached[i] = c != '/' || crosses_slash(automaton, i);
+            automaton->reached[i] =
+                c != '/' || !automaton->is_path || automaton->glob[i + 1] == '*';
         } else {
             automaton->reached[i] = false;
             automaton->reached[i + 1] |= ascii_lower(automaton->glob[i]) == ascii_lower(c);

@@ -1,7 +1,6 @@
 /* A socket's address as people write it: a path, 127.0.0.1:9000, [::1]:9000 or host:9000. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/socket.h>
 

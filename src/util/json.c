@@ -67,11 +67,11 @@ void json_close(struct json *json)
 
 void json_string(struct json *json, const char *name, const char *value)
 {
+    start_value(json, name);
     if (value == NULL) {
-        json_null(json, name);
+        text_put(&json->text, "null");
         return;
     }
-    start_value(json, name);
     text_put(&json->text, "\"");
     text_json(&json->text, value);
     text_put(&json->text, "\"");
@@ -87,10 +87,4 @@ void json_boolean(struct json *json, const char *name, bool value)
 {
     start_value(json, name);
     text_put(&json->text, value ? "true" : "false");
-}
-
-void json_null(struct json *json, const char *name)
-{
-    start_value(json, name);
-    text_put(&json->text, "null");
 }

@@ -27,4 +27,3 @@ void json_close(struct json *json);
 void json_string(struct json *json, const char *name, const char *value);
 void json_integer(struct json *json, const char *name, int64_t value);
 void json_boolean(struct json *json, const char *name, bool value);
-void json_null(struct json *json, const char *name);
