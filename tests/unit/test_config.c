@@ -1,4 +1,5 @@
 /* Values and files as people type them, and the errors that they get. */
+#include "config/describe.h"
 #include "config/lines.h"
 #include "config/value.h"
 #include "support.h"
@@ -251,6 +252,19 @@ TEST(all_mistakes_are_reported_in_one_run)
     assert_string_equal(errors, "");
 }
 
+TEST(numbers_and_durations_are_written_for_people)
+{
+    static const int64_t numbers[] = {0, 999, 1000, -123456, 1234567};
+    static const int64_t durations[] = {0, 1500, MINUTE, 90 * MINUTE, 2 * WEEK};
+    struct text text = {0};
+    for (size_t i = 0; i < COUNT_OF(numbers); i++)
+        text_printf(&text, "%s %s;", describe_number(&scratch, numbers[i]),
+                    describe_duration(&scratch, durations[i]));
+    assert_string_equal(text_keep(&text, &scratch),
+                        "0 0 seconds;999 1500 milliseconds;1,000 1 "
+                        "minute;-123,456 90 minutes;1,234,567 2 weeks;");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -262,6 +276,7 @@ int main(void)
         FIXTURE_TEST(the_smallest_file_gets_the_defaults),
         FIXTURE_TEST(a_file_is_read_as_people_type_it),
         FIXTURE_TEST(long_lines_are_taken_whole_or_refused),
+        cmocka_unit_test(numbers_and_durations_are_written_for_people),
         FIXTURE_TEST(address_lists_come_from_files_too),
         FIXTURE_TEST(each_mistake_is_named_with_its_line),
         FIXTURE_TEST(a_mistake_between_sections_is_named_with_its_own_file),

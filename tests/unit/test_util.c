@@ -1,5 +1,4 @@
 /* Arithmetic, escaping, paths and arenas. */
-#include "config/describe.h"
 #include "support.h"
 #include "util/file.h"
 #include "util/json.h"
@@ -85,17 +84,14 @@ TEST(only_sound_utf8_is_printed)
     }
 }
 
-TEST(numbers_and_durations_are_written_for_people)
+TEST(strings_are_searched_by_word_and_by_character)
 {
-    static const int64_t numbers[] = {0, 999, 1000, -123456, 1234567};
-    static const int64_t durations[] = {0, 1500, MINUTE, 90 * MINUTE, 2 * WEEK};
-    struct text text = {0};
-    for (size_t i = 0; i < COUNT_OF(numbers); i++)
-        text_printf(&text, "%s %s;", describe_number(&scratch, numbers[i]),
-                    describe_duration(&scratch, durations[i]));
-    assert_string_equal(text_keep(&text, &scratch),
-                        "0 0 seconds;999 1500 milliseconds;1,000 1 "
-                        "minute;-123,456 90 minutes;1,234,567 2 weeks;");
+    static const char *const names[] = {"GET", "PUT", NULL};
+    assert_int_equal(string_index("put", names, strcasecmp), 1);
+    assert_int_equal(string_index("put", names, strcmp), -1);
+    assert_true(string_consists_of("80", DIGITS));
+    assert_false(string_consists_of("80a", DIGITS));
+    assert_false(string_consists_of("", DIGITS));
 }
 
 TEST(text_grows_to_any_size)
@@ -154,7 +150,7 @@ int main(void)
         cmocka_unit_test(text_cannot_become_syntax),
         cmocka_unit_test(json_nests_with_commas_between_items),
         cmocka_unit_test(only_sound_utf8_is_printed),
-        cmocka_unit_test(numbers_and_durations_are_written_for_people),
+        cmocka_unit_test(strings_are_searched_by_word_and_by_character),
         cmocka_unit_test(text_grows_to_any_size),
         cmocka_unit_test(paths_are_normalized),
         cmocka_unit_test(lists_keep_their_items_as_they_grow),
