@@ -1,7 +1,6 @@
 #include "util/alloc.h"
 
 #include <stdalign.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,18 +67,6 @@ char *arena_copy(struct arena *arena, const char *bytes, size_t size)
 char *arena_string(struct arena *arena, const char *string)
 {
     return arena_copy(arena, string, strlen(string));
-}
-
-char *arena_printf(struct arena *arena, const char *format, ...)
-{
-    char *formatted = NULL;
-    va_list arguments;
-    va_start(arguments, format);
-    const int size = vasprintf(&formatted, format, arguments);
-    va_end(arguments);
-    char *copy = arena_string(arena, checked(size < 0 ? NULL : formatted));
-    free(formatted);
-    return copy;
 }
 
 void *arena_grow(struct arena *arena, void *items, size_t count, size_t item_size)

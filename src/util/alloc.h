@@ -20,8 +20,6 @@ void *arena_alloc(struct arena *arena, size_t size);
 /* A copy of `size` bytes with a NUL after them. */
 char *arena_copy(struct arena *arena, const char *bytes, size_t size);
 char *arena_string(struct arena *arena, const char *string);
-char *arena_printf(struct arena *arena, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
 /* Returns `items`, or a copy of it, with room for one more. */
 void *arena_grow(struct arena *arena, void *items, size_t count, size_t item_size);
 void arena_free(struct arena *arena);

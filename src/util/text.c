@@ -90,6 +90,16 @@ char *text_keep(struct text *text, struct arena *arena)
     return copy;
 }
 
+char *arena_printf(struct arena *arena, const char *format, ...)
+{
+    struct text text = {0};
+    va_list arguments;
+    va_start(arguments, format);
+    text_vprintf(&text, format, arguments);
+    va_end(arguments);
+    return text_keep(&text, arena);
+}
+
 /* The length of the character at `string`; 0 for a control or for what is not UTF-8. */
 static size_t printable_length(const char *string)
 {

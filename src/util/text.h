@@ -39,6 +39,8 @@ void text_clear(struct text *text);
 void text_free(struct text *text);
 /* Frees the text, and returns a copy that lives in `arena`. */
 char *text_keep(struct text *text, struct arena *arena);
+char *arena_printf(struct arena *arena, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
 /* Safe between the quotes of a JSON string. Bytes that are not UTF-8 become U+FFFD. */
 void text_json(struct text *text, const char *string);
