@@ -105,6 +105,7 @@ struct limit {
     bool has_on_error;
 
     uint64_t name_id;
+    uint64_t host_id; /* in the host's memory, where another config may have a limit of this name */
     uint64_t identity; /* of its name, unit and `per` */
     bool inventable;   /* a client can make up what it is counted by */
     int64_t slot_queue;
@@ -172,7 +173,7 @@ struct redis_settings {
 };
 
 struct store_settings {
-    const char *config; /* the main file, by which the store tells configs apart */
+    uint64_t config_id; /* from the main file's path, and never 0: configs may share a store */
     const char *path;
     struct position position; /* of `path`, or the start of the config */
     enum on_error on_error;

@@ -178,6 +178,7 @@ static void link_stand_in(struct loader *loader, const struct limit *stand_in, c
 static void link_limit(struct loader *loader, struct limit *limit)
 {
     const struct config *config = loader->config;
+    limit->host_id = hash_pair(limit->name_id, config->store.config_id);
     if (!limit->has_on_error)
         limit->on_error = config->store.on_error;
     if (limit->unit == UNIT_CPU_MS && config->apps.count > 0 && !has_cgi_app(config))

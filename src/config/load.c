@@ -5,6 +5,7 @@
 #include "config/lines.h"
 #include "config/settings.h"
 #include "util/file.h"
+#include "util/number.h"
 
 enum { ERRORS_MAX = 100, APPS_MAX = 256, LIMITS_MAX = 256, PLANS_MAX = 64 };
 
@@ -279,7 +280,8 @@ struct config *config_load(const char *path, const struct text *bundle)
 
     config->sources.bundle = bundle;
     load_file(&loader, path);
-    config->store.config = config->sources.items[0].path;
+    const char *absolute = config->sources.items[0].path;
+    config->store.config_id = hash_bytes(0, absolute, strlen(absolute)) | 1;
     load_folder(&loader, path);
     config->sources.bundle = NULL;
     finish_config(&loader);

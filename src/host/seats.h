@@ -17,7 +17,7 @@ struct seat {
     uint64_t client;
     struct claim {
         uint64_t pool;
-        uint64_t limit; /* its name_id, on the one claim that stands for the limit */
+        uint64_t limit; /* its host_id, on the one claim that stands for the limit */
         uint32_t slots;
         uint32_t queue;
     } claims[SEAT_CLAIMS_MAX];

@@ -9,12 +9,12 @@ const int64_t latency_bounds[LATENCY_STEPS] = {10,   25,    50,    100,    250, 
                                                2500, 10000, 50000, 250000, 1000000};
 
 /* The limit's place, or the free one that it would get, or else the one longest unused. */
-static size_t find(const struct stats *stats, uint64_t name_id)
+static size_t find(const struct stats *stats, uint64_t host_id)
 {
     size_t stalest = 0;
     for (size_t step = 0; step < STATS_LIMITS; step++) {
-        const size_t i = (size_t)((name_id + step) % STATS_LIMITS);
-        if (stats->name_ids[i] == name_id || stats->name_ids[i] == 0)
+        const size_t i = (size_t)((host_id + step) % STATS_LIMITS);
+        if (stats->host_ids[i] == host_id || stats->host_ids[i] == 0)
             return i;
         if (stats->last_minutes[i] < stats->last_minutes[stalest])
             stalest = i;
@@ -31,14 +31,14 @@ static void clear(struct limit_stats *stats)
     }
 }
 
-static struct limit_stats *claim(struct stats *stats, uint64_t name_id, int64_t minute)
+static struct limit_stats *claim(struct stats *stats, uint64_t host_id, int64_t minute)
 {
     for (;;) {
-        const size_t i = find(stats, name_id);
-        uint64_t owner = stats->name_ids[i];
-        if (owner != name_id) {
-            if (find(stats, name_id) != i ||
-                !atomic_compare_exchange_strong(&stats->name_ids[i], &owner, name_id))
+        const size_t i = find(stats, host_id);
+        uint64_t owner = stats->host_ids[i];
+        if (owner != host_id) {
+            if (find(stats, host_id) != i ||
+                !atomic_compare_exchange_strong(&stats->host_ids[i], &owner, host_id))
                 continue;
             if (owner != 0)
                 clear(&stats->limits[i]);
@@ -59,9 +59,9 @@ static uint32_t count_in(uint32_t cell, int64_t minute)
     return (cell & ~(uint32_t)COUNT_MAX) == day_mark(minute) ? cell & COUNT_MAX : 0;
 }
 
-void stats_count(struct stats *stats, uint64_t name_id, enum outcome outcome, int64_t minute)
+void stats_count(struct stats *stats, uint64_t host_id, enum outcome outcome, int64_t minute)
 {
-    struct limit_stats *limit = claim(stats, name_id, minute);
+    struct limit_stats *limit = claim(stats, host_id, minute);
     limit->totals[outcome]++;
     _Atomic uint32_t *cell = &limit->history[minute % HISTORY_MINUTES][outcome];
     uint32_t seen = *cell;
@@ -80,10 +80,10 @@ void stats_time(struct stats *stats, int64_t microseconds)
     stats->latency_sum += (uint64_t)microseconds;
 }
 
-const struct limit_stats *stats_of(const struct stats *stats, uint64_t name_id)
+const struct limit_stats *stats_of(const struct stats *stats, uint64_t host_id)
 {
-    const size_t i = find(stats, name_id);
-    return stats->name_ids[i] == name_id ? &stats->limits[i] : NULL;
+    const size_t i = find(stats, host_id);
+    return stats->host_ids[i] == host_id ? &stats->limits[i] : NULL;
 }
 
 int64_t stats_total(const struct limit_stats *stats, enum outcome outcome)

@@ -24,16 +24,16 @@ struct stats {
     _Atomic uint64_t banned; /* requests that met a manual ban */
     _Atomic uint64_t latency_sum;
     _Atomic uint64_t latency[LATENCY_STEPS + 1];
-    _Atomic uint64_t name_ids[STATS_LIMITS];
+    _Atomic uint64_t host_ids[STATS_LIMITS];
     _Atomic int64_t last_minutes[STATS_LIMITS];
     struct limit_stats limits[STATS_LIMITS];
 };
 
 /* `minute` counts from the epoch. */
-void stats_count(struct stats *stats, uint64_t name_id, enum outcome outcome, int64_t minute);
+void stats_count(struct stats *stats, uint64_t host_id, enum outcome outcome, int64_t minute);
 void stats_time(struct stats *stats, int64_t microseconds);
 
 /* NULL if nothing has been counted for the limit, which the next two accept. */
-const struct limit_stats *stats_of(const struct stats *stats, uint64_t name_id);
+const struct limit_stats *stats_of(const struct stats *stats, uint64_t host_id);
 int64_t stats_total(const struct limit_stats *stats, enum outcome outcome);
 int64_t stats_in_minute(const struct limit_stats *stats, enum outcome outcome, int64_t minute);

@@ -5,9 +5,8 @@
  */
 #pragma once
 
-#include <stddef.h>
-
 #include "host/shared_string.h"
+#include "util/alloc.h"
 
 enum { TOP_SETS = 256, TOP_WAYS = 8, TOP_ENTRIES = TOP_SETS * TOP_WAYS };
 
@@ -28,7 +27,7 @@ struct top {
 
 struct top_client {
     uint64_t id;
-    uint64_t limit; /* its name_id */
+    uint64_t limit; /* its host_id */
     const char *label;
     const char *path; /* of one of its requests; may be empty */
     int64_t count;
@@ -38,12 +37,7 @@ struct top_client {
 /* Counts one request, at the time `seen`. */
 void top_count(struct top *top, const struct top_client *client);
 
-struct top_list {
-    struct top_client *items;
-    size_t count;
-};
-
-struct arena;
+NAMED_LIST(top_list, struct top_client);
 
 /* Those seen in the day before `now`, the highest count first. */
 struct top_list top_list(const struct top *top, struct arena *arena, int64_t now);

@@ -20,7 +20,6 @@ struct claimant {
 struct needs {
     struct seat_wish wish;
     struct claimant claimants[SEAT_CLAIMS_MAX];
-    uint64_t config_id;          /* two configs' limits of one name are two limits */
     const struct reading *first; /* the first enforced one with a claim or a delay */
     bool too_many;
 };
@@ -46,11 +45,11 @@ static void add_claims(struct needs *needs, const struct reading *reading)
     const bool for_all = limit_counts_per(limit, PER_ALL);
     /* Plans divide a rate. Slots are the machine's, so all plans share them. */
     const uint64_t pool = scoped_id(limit, quota->is_ceiling ? SCOPE_CEILING_SLOTS : SCOPE_SLOTS,
-                                    for_all ? needs->config_id : quota->label.hash);
+                                    for_all ? 0 : quota->label.hash);
     const uint32_t slots = (uint32_t)quota->slots;
     const int64_t queue = limit->slot_queue * (quota->is_ceiling ? limit->values_per_address : 1);
     add_claim(needs, reading,
-              (struct claim){pool, quota->is_ceiling ? 0 : limit->name_id, slots,
+              (struct claim){pool, quota->is_ceiling ? 0 : limit->host_id, slots,
                              (uint32_t)min64(queue, UINT32_MAX)});
     const uint64_t share = hash_pair(pool, needs->wish.client);
     if (for_all && slots > 1) /* one client may take half */
@@ -73,7 +72,6 @@ static void add_needs(struct needs *needs, const struct reading *reading, bool d
 static void list_needs(struct needs *needs, const struct decision *decision)
 {
     const struct limiter *limiter = decision->limiter;
-    needs->config_id = registry_config_id(&limiter->config->store);
     needs->wish.rank = decision->client.rank;
     needs->wish.client = store_hash(limiter->store, decision->client.label);
     needs->wish.delay = decision->delay;

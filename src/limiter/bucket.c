@@ -179,5 +179,5 @@ uint32_t limit_family(const struct limit *limit)
 
 uint64_t scoped_id(const struct limit *limit, enum scope scope, uint64_t label_hash)
 {
-    return hash_pair(hash_pair(limit->name_id, scope), label_hash);
+    return hash_pair(hash_pair(limit->host_id, scope), label_hash);
 }

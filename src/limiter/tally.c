@@ -24,12 +24,12 @@ static void log_summary(const struct decision *decision, const struct reading *r
 {
     struct host *host = decision->limiter->store->host;
     const struct limit *limit = reading->quota->limit;
-    if (log_once(host, LOG_SHARED_BUCKET, limit->name_id))
+    if (log_once(host, LOG_SHARED_BUCKET, limit->host_id))
         log_line("%s limit=%s bucket=%s reason=%s total=%" PRId64,
                  limit->dry_run ? "shared bucket would refuse" : "shared bucket refusing",
                  limit->name, reading->overflowed ? "overflow" : reading->quota->label.text,
                  refusal_names[reading->refusal],
-                 stats_total(stats_of(host_stats(host), limit->name_id), outcome));
+                 stats_total(stats_of(host_stats(host), limit->host_id), outcome));
 }
 
 static uint64_t id_of(const struct decision *decision, const struct bucket_quota *quota,
@@ -67,7 +67,7 @@ static void count_client(const struct decision *decision, const struct reading *
     const char *label = reading_client(decision, reading);
     top_count(top, &(struct top_client){
                        .id = id_of(decision, reading->quota, SCOPE_TOP, label),
-                       .limit = limit->name_id,
+                       .limit = limit->host_id,
                        .label = label,
                        /* A value that is kept secret might be a part of the path. */
                        .path = limit_counts_per(limit, PER_ENV) ? "" : decision->path,
@@ -96,7 +96,7 @@ void limiter_tally(const struct admission *admission)
         const enum outcome outcome = ruling_outcome(decision, ruling, admission->waited);
         if (outcome == OUTCOMES)
             continue;
-        stats_count(host_stats(host), ruling->limit->name_id, outcome, decision->at.wall / MINUTE);
+        stats_count(host_stats(host), ruling->limit->host_id, outcome, decision->at.wall / MINUTE);
         count_client(decision, reading, host_top(host, TOP_HEAVIEST));
         if (reading->refusal == NOT_REFUSED)
             continue;

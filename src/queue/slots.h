@@ -33,5 +33,5 @@ struct crowd {
     int64_t waiting;
 };
 
-/* Under the limit with this name_id, or with 0, under any. */
+/* Under the limit with this host_id, or with 0, under any. */
 struct crowd slots_crowd(struct host *host, uint64_t limit);

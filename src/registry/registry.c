@@ -440,11 +440,6 @@ int registry_unban(struct registry *registry, const struct network *network)
     return change(registry, remove);
 }
 
-uint64_t registry_config_id(const struct store_settings *settings)
-{
-    return hash_bytes(0, settings->config, strlen(settings->config)) | 1;
-}
-
 bool registry_may_have_plan(const struct store_paths *paths, const char *plan)
 {
     if (access(paths->registry, F_OK) != 0)
@@ -464,9 +459,9 @@ bool registry_has_other_first_config(const struct store_paths *paths,
 {
     sqlite3 *db = NULL;
     sqlite3_open_v2(paths->registry, &db, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOFOLLOW, NULL);
-    uint64_t id = registry_config_id(settings);
+    uint64_t id = settings->config_id;
     const struct first_config here = first_config_here(paths, id);
     read_first_config(db, &here, &id);
     sqlite3_close(db);
-    return id != registry_config_id(settings);
+    return id != settings->config_id;
 }

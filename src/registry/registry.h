@@ -46,15 +46,9 @@ bool registry_find_key(struct registry *registry, struct arena *arena, const cha
 bool registry_find_ban(struct registry *registry, const struct address *address,
                        struct manual_ban *ban);
 
-struct api_keys {
-    struct api_key *items;
-    size_t count;
-};
+NAMED_LIST(api_keys, struct api_key);
 
-struct manual_bans {
-    struct manual_ban *items;
-    size_t count;
-};
+NAMED_LIST(manual_bans, struct manual_ban);
 
 /* The key called `name`, or with NULL, all of them. */
 struct api_keys registry_keys(struct registry *registry, struct arena *arena, const char *name);
@@ -67,9 +61,6 @@ int registry_move_key(struct registry *registry, const char *name, const char *p
 int registry_revoke_key(struct registry *registry, const char *name);
 int registry_unban(struct registry *registry, const struct network *network);
 int registry_ban(struct registry *registry, const struct manual_ban *ban);
-
-/* Never 0. A config is known by its main file's path. */
-uint64_t registry_config_id(const struct store_settings *settings);
 
 /* These two are for `check`, and create nothing. */
 bool registry_has_other_first_config(const struct store_paths *paths,

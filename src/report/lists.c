@@ -19,7 +19,7 @@ static const struct {
 static const char *limit_name(const struct config *config, const struct top_client *client)
 {
     for (size_t i = 0; i < config->limits.count; i++) {
-        if (config->limits.items[i].name_id == client->limit)
+        if (config->limits.items[i].host_id == client->limit)
             return config->limits.items[i].name;
     }
     return NULL;

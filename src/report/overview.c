@@ -27,7 +27,7 @@ static struct limit_view view_of(const struct store *store, const struct limit *
     struct host *host = store->host;
     struct limit_view view = {
         .limit = limit,
-        .stats = stats_of(host_stats(host), limit->name_id),
+        .stats = stats_of(host_stats(host), limit->host_id),
         .clients = store_buckets(store, limit_family(limit)),
     };
     for (enum outcome outcome = 0; outcome < OUTCOMES; outcome++) {
@@ -35,7 +35,7 @@ static struct limit_view view_of(const struct store *store, const struct limit *
         view.recent[outcome] = history_sum(&view, outcome, minute, RECENT_MINUTES);
     }
     if (limit->concurrent > 0)
-        view.crowd = slots_crowd(host, limit->name_id);
+        view.crowd = slots_crowd(host, limit->host_id);
     return view;
 }
 

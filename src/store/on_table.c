@@ -8,10 +8,7 @@
 /* A command may look for thousands of rows. It need not push the workers' own out. */
 enum { LOADED_KEPT_MAX = 256 };
 
-struct rows {
-    struct row *items;
-    size_t count;
-};
+NAMED_LIST(rows, struct row);
 
 struct job_run {
     struct txn txn;
@@ -21,10 +18,7 @@ struct job_run {
     bool has_lock;
     bool could_not_load;
     struct arena arena;
-    struct {
-        uint64_t *items;
-        size_t count;
-    } read;
+    LIST_OF(uint64_t) read;
     struct rows loaded;
     struct rows changed;
 };

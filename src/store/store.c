@@ -60,7 +60,7 @@ static void open_files(struct store *store, const struct store_settings *setting
     if (store->problem.size > 0)
         tier_fail(&store->tiers[TIER_SQLITE], "%s", store->problem.bytes);
 
-    const uint64_t config = registry_config_id(settings);
+    const uint64_t config = settings->config_id;
     atomic_compare_exchange_strong(&host_registry(store->host)->first_config, &(uint64_t){0},
                                    config);
     /* What a command changed there, no worker would hear of. */
@@ -73,7 +73,7 @@ static void open_files(struct store *store, const struct store_settings *setting
 /* The hosts' secret is kept, so that cookies stay good while Redis is down, or has lost it. */
 static void open_redis(struct store *store, const struct store_settings *settings, bool is_hasty)
 {
-    const int64_t name = SECRET_REDIS + (int64_t)(registry_config_id(settings) >> 2);
+    const int64_t name = SECRET_REDIS + (int64_t)(settings->config_id >> 2);
     registry_settle_secret(store->registry, name, store->secret);
     uint8_t kept[SECRET_SIZE];
     memcpy(kept, store->secret, SECRET_SIZE);

@@ -72,7 +72,7 @@ def test_two_configs_keep_their_own_limits_and_share_bans(site):
     assert second.statuses(6) == [200] * 5 + [429]
     site.open_gate("gate")
     assert [running.result().status] + first.statuses(3) == [200] * 3 + [429]
-    assert site.totals("a")["clients"] == 1
+    assert [site.totals("a")[name] for name in ("clients", "allowed")] == [1, 3]
 
     site.run("-c", "other.ini", "reset", "192.0.2.1", cwd=site.folder)
     assert (first.ask().status, second.ask().status) == (429, 200)

@@ -31,7 +31,7 @@ static struct store *open_memory(const char *unused)
 
 static struct store *open_sqlite(const char *where)
 {
-    const struct store_settings settings = {.config = "",
+    const struct store_settings settings = {.config_id = 1,
                                             .path = arena_printf(&scratch, "%s/state.db", where),
                                             .timeout = MINUTE,
                                             .max_clients = MAX_CLIENTS};
@@ -44,7 +44,7 @@ static int tests_begun;
 static struct store *open_redis(const char *where)
 {
     const struct store_settings settings = {
-        .config = "",
+        .config_id = 1,
         .path = arena_printf(&scratch, "%s/state.db", where),
         .timeout = MINUTE,
         .max_clients = MAX_CLIENTS,
