@@ -1,4 +1,4 @@
-/* `check` creates nothing, so it looks at the store's files only through the file system. */
+/* `check` creates nothing, so it only reads the store's files. */
 #include <errno.h>
 #include <stdio.h>
 #include <string.h>
@@ -215,7 +215,7 @@ static const char *location_problem(struct arena *arena, const struct store_path
     if (access(folder, W_OK) != 0 && errno == EROFS)
         return "it is on a read-only file system";
     struct text problem = {0};
-    return host_can_share(paths, &problem) ? NULL : text_keep(&problem, arena);
+    return store_check(paths, &problem) ? NULL : text_keep(&problem, arena);
 }
 
 static bool check_store(struct invocation *invocation, const struct store_paths *paths)

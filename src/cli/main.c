@@ -140,8 +140,8 @@ static int run_with_config(const struct command *command, struct invocation *inv
                 config->errors.bytes);
         return for_nagios ? NAGIOS_UNKNOWN : EX_CONFIG;
     }
-    struct store *store =
-        command->needs > NEEDS_CONFIG ? store_open(&config->store, STORE_COMMAND) : NULL;
+    const enum store_use use = command->run == command_take ? STORE_TAKE : STORE_COMMAND;
+    struct store *store = command->needs > NEEDS_CONFIG ? store_open(&config->store, use) : NULL;
     invocation->limiter = (struct limiter){config, store};
     const bool lacks_files = command->needs == NEEDS_FILES && store->registry == NULL;
     const int status = lacks_files ? fail_of_files(invocation) : command->run(invocation);

@@ -155,9 +155,11 @@ bool host_can_share(const struct store_paths *paths, struct text *problem)
 {
     if (!store_paths_are_local(paths, problem))
         return false;
-    const int fd = open(paths->shared, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    const int fd = open(paths->shared, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 && errno == EROFS)
+        text_printf(problem, "%s: %s", paths->shared, strerror(errno));
     if (fd < 0)
-        return true;
+        return problem->size == 0;
     const uint64_t magic = magic_of(fd);
     const bool clashes =
         magic != MAGIC && magic >> 32 == MAGIC >> 32 && flock(fd, LOCK_EX | LOCK_NB) != 0;
@@ -227,11 +229,24 @@ void host_close(struct host *host)
     free(host);
 }
 
+/* Only opening it shows that ext4 has stopped writing after an error. */
+static bool has_become_read_only(const char *path)
+{
+    const int fd = open(path, O_RDWR | O_NOFOLLOW | O_CLOEXEC);
+    if (fd >= 0)
+        close(fd);
+    return fd < 0 && errno != EMFILE && errno != ENFILE && errno != ENOMEM;
+}
+
 bool host_is_stale(const struct host *host)
 {
-    return host->path != NULL &&
-           (file_identity(host->path) != host->identity || !is_whole(host->member.fd) ||
-            faccessat(AT_FDCWD, host->path, W_OK, AT_EACCESS) != 0);
+    return host->path != NULL && (file_identity(host->path) != host->identity ||
+                                  !is_whole(host->member.fd) || has_become_read_only(host->path));
+}
+
+bool host_is_intact(const struct host *host)
+{
+    return host->shared->magic == MAGIC;
 }
 
 /* Where both have counted, the record that lasts longer is the one with more usage. */

@@ -24,6 +24,8 @@ struct host *host_open_private(void);
 void host_close(struct host *host);
 /* Whether its file has been removed, replaced, overwritten or made read-only. */
 bool host_is_stale(const struct host *host);
+/* A quick look for the same: false if the file's start has been overwritten. */
+bool host_is_intact(const struct host *host);
 /* 0 if the memory is this process's own. */
 uint64_t host_identity(const struct host *host);
 /* Whether no other process had it when it was opened. */
@@ -79,6 +81,7 @@ enum tier_name { TIER_REDIS, TIER_SQLITE, TIER_MEMORY, TIERS };
 struct health {
     _Atomic int64_t failing_since; /* by the wall clock; 0 while it works */
     _Atomic uint64_t errors;
+    _Atomic uint64_t recoveries; /* that were logged: the next failure is news again */
     struct shared_string problem;
 };
 

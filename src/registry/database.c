@@ -7,6 +7,8 @@
 
 #include "util/file.h"
 
+enum { CHECK_PATIENCE = 1000 };
+
 int database_exec(sqlite3 *db, const char *sql)
 {
     return sqlite3_exec(db, sql, NULL, NULL, NULL);
@@ -44,7 +46,7 @@ const char *database_problem(sqlite3 *db, int result)
     if (result == DATABASE_FOREIGN)
         return "another program's database, and left untouched";
     if (result == DATABASE_LEFT_BEHIND)
-        return "the file that the workers share beside it has been removed";
+        return "the file that the workers share beside it has been removed or overwritten";
     if (result != SQLITE_CANTOPEN && result != SQLITE_IOERR)
         return sqlite3_errstr(result);
     const int error = db != NULL ? sqlite3_system_errno(db) : errno;
@@ -133,4 +135,13 @@ int database_open_to_read(const char *path, const struct schema *schema, int64_t
     text_free(&log);
     text_free(&uri);
     return result;
+}
+
+const char *database_check(const char *path, const struct schema *schema)
+{
+    sqlite3 *db = NULL;
+    const int result = database_open_to_read(path, schema, CHECK_PATIENCE, &db);
+    sqlite3_close(db);
+    const bool is_refused = result == DATABASE_TOO_NEW || result == DATABASE_FOREIGN;
+    return is_refused ? database_problem(NULL, result) : NULL;
 }

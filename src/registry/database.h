@@ -23,6 +23,8 @@ int database_open(const struct store_paths *paths, const char *path, const struc
 /* Writes nothing, not even to the side files. It may have any version up to the newest. */
 int database_open_to_read(const char *path, const struct schema *schema, int64_t patience,
                           sqlite3 **db);
+/* Why the database would be left alone, or NULL. Creates nothing. */
+const char *database_check(const char *path, const struct schema *schema);
 const char *database_problem(sqlite3 *db, int result);
 
 int database_exec(sqlite3 *db, const char *sql);

@@ -172,24 +172,28 @@ static struct first_config first_config_here(const struct store_paths *paths, ui
                                  htole64(status.st_ino), 0};
 }
 
-/* A store that has been copied elsewhere has left its configs behind, and the next one is first. */
+/* Sets `*id` if there is one. A store that has been copied elsewhere has left its configs behind.
+ */
 static bool read_first_config(sqlite3 *db, const struct first_config *here, uint64_t *id)
 {
     struct first_config stored;
-    if (read_secret(db, SECRET_FIRST_CONFIG, (uint8_t *)&stored) != SQLITE_OK ||
-        (stored.store_path != here->store_path && stored.store_inode != here->store_inode))
+    if (read_secret(db, SECRET_FIRST_CONFIG, (uint8_t *)&stored) != SQLITE_OK)
         return false;
-    *id = le64toh(stored.id);
-    return true;
+    const bool is_here =
+        stored.store_path == here->store_path || stored.store_inode == here->store_inode;
+    *id = le64toh(is_here ? stored.id : here->id);
+    return is_here;
 }
 
 /* If it cannot be written, the host's memory of it will do. */
-static void settle_first_config(struct registry *registry)
+static void settle_first_config(struct registry *registry, uint64_t claimant)
 {
     uint64_t id = registry->state->first_config;
-    const struct first_config here = first_config_here(registry->paths, id);
-    if (!read_first_config(registry->db, &here, &id))
+    struct first_config here = first_config_here(registry->paths, claimant);
+    if (!read_first_config(registry->db, &here, &id) && id != 0) {
+        here.id = htole64(id);
         registry_replace_secret(registry, SECRET_FIRST_CONFIG, (const uint8_t *)&here);
+    }
     registry->state->first_config = id;
 }
 
@@ -210,7 +214,6 @@ static int load_secrets(struct registry *registry)
     for (size_t i = 0; i < SECRET_SIZE; i++)
         state->secret[i] = secret[i];
     state->secret_is_stored = true;
-    settle_first_config(registry);
     return SQLITE_OK;
 }
 
@@ -225,7 +228,7 @@ static int load(struct registry *registry)
 }
 
 struct registry *registry_open(const struct store_paths *paths, struct host *host, bool resident,
-                               struct text *problem)
+                               uint64_t claimant, struct text *problem)
 {
     struct registry *registry = alloc_zeroed(1, sizeof *registry);
     *registry =
@@ -239,6 +242,8 @@ struct registry *registry_open(const struct store_paths *paths, struct host *hos
                         status.st_size == 0;
     const bool locked = is_new && lock_take(writer, host_member(host), PATIENCE);
     const int result = load(registry);
+    if (result == SQLITE_OK)
+        settle_first_config(registry, claimant);
     if (result != SQLITE_OK && problem->size == 0)
         text_printf(problem, "%s: %s", paths->registry, registry_problem(registry, result));
     if (locked)
@@ -464,4 +469,9 @@ bool registry_has_other_first_config(const struct store_paths *paths,
     read_first_config(db, &here, &id);
     sqlite3_close(db);
     return id != settings->config_id;
+}
+
+const char *registry_check(const struct store_paths *paths)
+{
+    return database_check(paths->registry, &schema);
 }

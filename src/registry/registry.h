@@ -28,9 +28,12 @@ struct manual_ban {
 
 struct registry;
 
-/* With `resident`, lookups use a copy in memory. NULL, and `problem`, if it cannot be opened. */
+/*
+ * With `resident`, lookups use a copy in memory. The config `claimant`, unless it is 0, becomes the
+ * store's first if there is none. NULL, and `problem`, if it cannot be opened.
+ */
 struct registry *registry_open(const struct store_paths *paths, struct host *host, bool resident,
-                               struct text *problem);
+                               uint64_t claimant, struct text *problem);
 void registry_close(struct registry *registry);
 bool registry_is_stale(const struct registry *registry);
 const char *registry_problem(const struct registry *registry, int result);
@@ -62,7 +65,8 @@ int registry_revoke_key(struct registry *registry, const char *name);
 int registry_unban(struct registry *registry, const struct network *network);
 int registry_ban(struct registry *registry, const struct manual_ban *ban);
 
-/* These two are for `check`, and create nothing. */
+/* The rest are for `check`, and create nothing. */
+const char *registry_check(const struct store_paths *paths);
 bool registry_has_other_first_config(const struct store_paths *paths,
                                      const struct store_settings *settings);
 /* False only if it is certain that no key is in `plan`. */

@@ -6,6 +6,7 @@
 
 #include "store/memory.h"
 #include "store/redis/group.h"
+#include "store/sqlite/connection.h"
 #include "util/log.h"
 #include "util/number.h"
 #include "util/thread.h"
@@ -38,7 +39,7 @@ static void choose_secret(struct store *store, uint64_t config)
     const struct registry_state *state = host_registry(store->host);
     for (size_t i = 0; i < SECRET_SIZE; i++)
         store->secret[i] = state->secret[i];
-    if (state->first_config == config)
+    if (state->first_config == config || state->first_config == 0)
         return;
     const uint64_t salt = htole64(config);
     crypto_generichash(store->secret, SECRET_SIZE, (const uint8_t *)&salt, sizeof salt,
@@ -49,25 +50,26 @@ static void choose_secret(struct store *store, uint64_t config)
 static void open_files(struct store *store, const struct store_settings *settings,
                        enum store_use use, const struct store *old)
 {
+    const bool is_command = use == STORE_COMMAND || use == STORE_TAKE;
     store->paths = store_paths_of(&store->arena, settings->path);
-    store->host =
-        host_open(&store->paths, settings->timeout, use == STORE_COMMAND, &store->problem);
+    store->host = host_open(&store->paths, settings->timeout, is_command, &store->problem);
     for (enum tier_name name = 0; name < TIER_MEMORY; name++)
-        store->tiers[name] = (struct tier){name, store->host, settings->timeout,
-                                           use == STORE_RESIDENT, use == STORE_COMMAND};
+        store->tiers[name] =
+            (struct tier){name, store->host, settings->timeout, use == STORE_RESIDENT, is_command};
     if (old != NULL)
         host_take_over(store->host, old->host);
     if (store->problem.size > 0)
         tier_fail(&store->tiers[TIER_SQLITE], "%s", store->problem.bytes);
 
-    const uint64_t config = settings->config_id;
+    /* A draft that is only tried with `explain` must not take over the counts of an older store. */
+    const uint64_t claimant = use != STORE_COMMAND ? settings->config_id : 0;
     atomic_compare_exchange_strong(&host_registry(store->host)->first_config, &(uint64_t){0},
-                                   config);
+                                   claimant);
     /* What a command changed there, no worker would hear of. */
-    if (use != STORE_COMMAND || host_identity(store->host) != 0)
-        store->registry =
-            registry_open(&store->paths, store->host, use == STORE_RESIDENT, &store->problem);
-    choose_secret(store, config);
+    if (!is_command || host_identity(store->host) != 0)
+        store->registry = registry_open(&store->paths, store->host, use == STORE_RESIDENT, claimant,
+                                        &store->problem);
+    choose_secret(store, settings->config_id);
 }
 
 /* The hosts' secret is kept, so that cookies stay good while Redis is down, or has lost it. */
@@ -134,6 +136,7 @@ struct store *store_reopen(const struct store *old, const struct store_settings 
         store_close(store);
         return NULL;
     }
+    sqlite_make_way(old->table.sqlite);
     open_tiers(store, settings, STORE_RESIDENT);
     if (old->problem.size > 0 && store->problem.size == 0 &&
         log_once(store->host, LOG_STORE_WORKS, TIER_SQLITE))
@@ -150,6 +153,18 @@ struct store *store_open_private(int64_t max_clients, const struct moment *clock
     store->first_tier = TIER_MEMORY;
     store->memory = memory_open(max_clients, clock);
     return store;
+}
+
+bool store_check(const struct store_paths *paths, struct text *problem)
+{
+    const char *of_counters = connection_check(paths);
+    const char *of_registry = registry_check(paths);
+    if (of_counters == NULL && of_registry == NULL)
+        return host_can_share(paths, problem);
+    text_printf(problem, "%s is %s; give this config a store of its own",
+                of_counters ? paths->counters : paths->registry,
+                of_counters ? of_counters : of_registry);
+    return false;
 }
 
 void store_close(struct store *store)

@@ -9,6 +9,7 @@
 enum store_use {
     STORE_ONCE,     /* one plain CGI request: no threads, and nothing loaded ahead */
     STORE_COMMAND,  /* the same, but it reports failures by itself */
+    STORE_TAKE,     /* a command that counts */
     STORE_RESIDENT, /* a worker */
 };
 
@@ -46,6 +47,8 @@ struct store {
 struct store *store_open(const struct store_settings *settings, enum store_use use);
 /* A store in memory alone, that goes by `*clock`. */
 struct store *store_open_private(int64_t max_clients, const struct moment *clock);
+/* False, and a `problem`, if the store would be refused. Creates nothing. */
+bool store_check(const struct store_paths *paths, struct text *problem);
 void store_close(struct store *store);
 /* Whether opening it again might give other files, or better luck. */
 bool store_is_stale(struct store *store);

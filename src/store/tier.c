@@ -13,12 +13,14 @@ bool tier_is_failing(const struct tier *tier)
 
 static void log_failure(const struct tier *tier, const char *problem)
 {
-    if (tier->is_quiet || !log_once(tier->host, LOG_STORE_FAILS, tier->name))
+    const struct health *health = host_health(tier->host, tier->name);
+    if (tier->is_quiet ||
+        !log_once(tier->host, LOG_STORE_FAILS, health->recoveries * TIERS + tier->name))
         return;
     char shared[SHARED_STRING_SIZE];
-    shared_string_get(&host_health(tier->host, tier->name)->problem, shared);
-    log_line("%s is failing, so on_error applies: %s", titles[tier->name],
-             problem ? problem : shared);
+    if (problem == NULL)
+        problem = shared_string_get(&health->problem, shared) ? shared : "see fcgilimit status";
+    log_line("%s is failing, so on_error applies: %s", titles[tier->name], problem);
 }
 
 void tier_count_error(const struct tier *tier, const char *problem)
@@ -42,10 +44,12 @@ void tier_fail(const struct tier *tier, const char *format, ...)
 
 void tier_succeed(const struct tier *tier)
 {
-    if (tier_is_failing(tier) &&
-        atomic_exchange(&host_health(tier->host, tier->name)->failing_since, 0) != 0 &&
-        !tier->is_quiet && log_once(tier->host, LOG_STORE_WORKS, tier->name))
-        log_line("%s works again", titles[tier->name]);
+    struct health *health = host_health(tier->host, tier->name);
+    if (health->failing_since == 0 || atomic_exchange(&health->failing_since, 0) == 0 ||
+        tier->is_quiet || !log_once(tier->host, LOG_STORE_WORKS, tier->name))
+        return;
+    health->recoveries++;
+    log_line("%s works again", titles[tier->name]);
 }
 
 bool tier_lock_table(const struct tier *tier)

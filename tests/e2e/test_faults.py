@@ -269,6 +269,19 @@ def test_workers_end_up_on_one_store_and_keys_and_bans_outlive_it(site, harm, na
         assert list(site.state.glob("state.db.damaged-*"))
 
 
+def test_rubbish_in_the_shared_file_never_reaches_the_store(site):
+    worker = site.configure(LIMITS).serve()
+    assert worker.statuses(4, "/a") == [200] * 3 + [429]
+    shared = site.state / "state-live2"
+    with shared.open("r+b") as file:
+        file.write(random.Random(2).randbytes(100_000))
+        worker.statuses(5, "/load")
+        until(lambda: shared.stat().st_ino != os.fstat(file.fileno()).st_ino)
+    until(lambda: is_healthy(worker) and count_as_one([worker]))
+    assert worker.ask("/a").status == 429
+    assert abs(int(sql(site.database, "SELECT now - wall FROM clock"))) < 60_000
+
+
 def test_the_whole_folder_is_deleted(site):
     workers = [site.configure(LIMITS).serve(), site.serve()]
     with load(site, workers) as seen:
@@ -307,6 +320,7 @@ def test_a_database_that_is_not_ours_to_change_is_left_untouched(site, name, cha
     worker = site.serve()
     assert worker.statuses(4, "/a") == [200] * 3 + [429]
     assert reason in site.run("status", "--check", status=2).stdout
+    assert reason in site.run("check", status=78).stderr
     worker.stop()
     assert (site.state / name).read_bytes() == before and not list(site.state.glob("*damaged*"))
 

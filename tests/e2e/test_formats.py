@@ -11,9 +11,10 @@ def test_a_store_opens_whole(site, version):
     fixture = SOURCE / "tests/e2e/stores" / version
     for name in "state.db", "state-keys.db":
         give_away(shutil.copyfile(fixture / name, site.state / name))
-    worker = site.configure(
-        (fixture / "fcgilimit.ini").read_text(), store="on_error = deny"
-    ).serve()
+    site.configure((fixture / "fcgilimit.ini").read_text(), store="on_error = deny")
+    draft = site.write("draft.ini", site.config.read_text())
+    site.run("-c", draft, "explain", "GET", "/log")
+    worker = site.serve()
 
     assert [worker.ask(path).remaining for path in ("/log", "/fixed", "/counter", "/token")] == [
         59,

@@ -117,6 +117,29 @@ def test_workers_that_were_running_follow_new_ones_off_a_folder_that_is_made_rea
     assert statuses(worker.ask() for worker in [old, new] * 4) == [200] * 6 + [429] * 2
 
 
+def test_a_long_request_does_not_keep_the_store_from_recovering(site):
+    disk = Disk(site.configure(LIMIT))
+    assert site.plain().status == 200
+    with disk.read_only():
+        worker = site.serve()
+        running = worker.ask_later("/?gate=gate")
+        until(lambda: len(site.runs()) == 2)
+    until(lambda: not site.spare_files())
+    until(lambda: 'store_up{store="sqlite"} 1' in worker.ask(FCGILIMIT_MODE="metrics").text)
+    assert worker.ask(ip=address(1)).status == 200
+    assert site.log.count("is failing") == 1 and not running.done()
+
+
+def test_each_of_two_failures_in_a_minute_is_logged(site):
+    worker = site.configure("[limit a]\nrate = 9999/hour", store="timeout = 100ms").serve()
+    for count in 1, 2:
+        assert worker.ask().status == 200
+        with site.sqlite_shell("BEGIN IMMEDIATE"):
+            assert worker.statuses(3) == [200] * 3
+        assert site.log.count("is failing") == count
+        until(lambda: "works again" in site.log)
+
+
 def test_a_client_is_shown_and_let_back_in_while_the_store_fails(site):
     worker = site.configure(LIMIT + "ban = 1h after 2", store="timeout = 100ms").serve()
     assert worker.ask().status == 200

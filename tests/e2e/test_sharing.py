@@ -82,6 +82,12 @@ def test_two_configs_keep_their_own_limits_and_share_bans(site):
     assert "another config" not in site.run("check").stdout
 
 
+def test_scripts_with_two_configs_take_from_their_own_limits(site):
+    other = site.write("other.ini", site.configure("[limit a]\nrate = 1/hour").config.read_text())
+    for config, status in (site.config, 0), (other, 0), (site.config, 1), (other, 1):
+        site.run("-c", config, "take", "a", "job", status=status)
+
+
 def test_a_connection_of_format_version_1_can_no_longer_count_or_sweep(site):
     fixture = SOURCE / "tests/e2e/stores/1"
     for name in "state.db", "state-keys.db":

@@ -130,16 +130,22 @@ int connection_save_clock(struct counters *connection)
     const int64_t since_boot = clock_boot();
     sqlite3_bind_text(save, 1, connection->boot_id, -1, SQLITE_STATIC);
     sqlite3_bind_int64(save, 2, since_boot);
-    sqlite3_bind_int64(save, 3, since_boot + connection->state->clock_offset);
+    sqlite3_bind_int64(save, 3, since_boot + connection->clock_offset);
     sqlite3_bind_int64(save, 4, clock_wall());
     connection->state->clock_saved = since_boot;
     return database_run(save);
 }
 
-/*
- * The store's time runs with the boot clock. Over a reboot, the wall clock says how much passed.
- * Once the host has a time, the table's records go by it, so it stands whatever the database says.
- */
+/* The process keeps a copy, so that rubbish in the shared file can never be saved as the time. */
+int64_t connection_agree_on_clock(struct counters *connection, int64_t offset)
+{
+    atomic_compare_exchange_strong(&connection->state->clock_offset, &(int64_t){0}, offset);
+    atomic_compare_exchange_strong(&connection->clock_offset, &(int64_t){0},
+                                   connection->state->clock_offset);
+    return connection->clock_offset;
+}
+
+/* The store's time runs with the boot clock. Over a reboot, the wall clock says how much passed. */
 static int load_clock(struct counters *connection, bool may_write)
 {
     clock_boot_id(connection->boot_id);
@@ -161,8 +167,7 @@ static int load_clock(struct counters *connection, bool may_write)
     result = sqlite3_finalize(query);
     if (result != SQLITE_OK)
         return result;
-    atomic_compare_exchange_strong(&connection->state->clock_offset, &(int64_t){0}, offset);
-    const bool is_saved = same_boot && offset == connection->state->clock_offset;
+    const bool is_saved = connection_agree_on_clock(connection, offset) == offset && same_boot;
     return is_saved || !may_write ? SQLITE_OK : connection_save_clock(connection);
 }
 
@@ -248,6 +253,8 @@ int connection_ready(struct counters *connection, int64_t patience)
 {
     const bool is_open = connection_may_write(connection);
     const int64_t now = clock_boot();
+    if (!host_is_intact(connection->host))
+        return DATABASE_LEFT_BEHIND;
     if (is_open && now - connection->watched < WATCH_INTERVAL)
         return SQLITE_OK;
     connection->watched = now;
@@ -260,4 +267,9 @@ int connection_ready(struct counters *connection, int64_t patience)
         return SQLITE_OK;
     connection_close(connection);
     return open_to_write(connection, patience);
+}
+
+const char *connection_check(const struct store_paths *paths)
+{
+    return database_check(paths->counters, &schema);
 }

@@ -30,8 +30,9 @@ struct counters {
     sqlite3 *db; /* NULL while closed */
     sqlite3_stmt *statements[STATEMENTS];
     uint32_t generation;
-    int64_t watched; /* when the files were last looked at */
-    int64_t frames;  /* in the log, as of this connection's last commit */
+    int64_t watched;              /* when the files were last looked at */
+    int64_t frames;               /* in the log, as of this connection's last commit */
+    _Atomic int64_t clock_offset; /* the store's time less the boot clock; 0 until it is known */
     char boot_id[BOOT_ID_SIZE];
 };
 
@@ -41,6 +42,11 @@ bool connection_may_write(const struct counters *connection);
 /* Changes no file, so it needs no lock, and works on a disk that is full or read-only. */
 int connection_open_to_read(struct counters *connection);
 void connection_close(struct counters *connection);
+
+/* Proposes a clock offset, and returns the host's. The table's records go by it, so it stands. */
+int64_t connection_agree_on_clock(struct counters *connection, int64_t offset);
+/* As database_check. */
+const char *connection_check(const struct store_paths *paths);
 
 /* These need the writer lock. */
 

@@ -73,7 +73,7 @@ struct sqlite {
 
 static int64_t store_time(const struct sqlite *sqlite)
 {
-    return clock_boot() + sqlite->state->clock_offset;
+    return clock_boot() + sqlite->connection.clock_offset;
 }
 
 static sqlite3_stmt *statement(const struct sqlite *sqlite, enum statement name)
@@ -483,13 +483,24 @@ bool sqlite_each_ban(struct sqlite *sqlite, int64_t now, row_visitor *visit, voi
 /* Opening the database sets it. If that cannot be done, the store's time is near the wall's. */
 int64_t sqlite_clock_offset(struct sqlite *sqlite)
 {
+    if (sqlite->connection.clock_offset != 0)
+        return sqlite->connection.clock_offset;
     if (sqlite->state->clock_offset == 0) {
         lock_for_reading(sqlite, SQLITE_OK);
         pthread_mutex_unlock(&sqlite->mutex);
-        atomic_compare_exchange_strong(&sqlite->state->clock_offset, &(int64_t){0},
-                                       clock_wall() - clock_boot());
     }
-    return sqlite->state->clock_offset;
+    return connection_agree_on_clock(&sqlite->connection, clock_wall() - clock_boot());
+}
+
+/* A process's connections share the log's index, so one that only reads would bar the next store's.
+ */
+void sqlite_make_way(struct sqlite *sqlite)
+{
+    pthread_mutex_lock(&sqlite->mutex);
+    sqlite->next_open = INT64_MAX;
+    if (!connection_may_write(&sqlite->connection))
+        connection_close(&sqlite->connection);
+    pthread_mutex_unlock(&sqlite->mutex);
 }
 
 struct sqlite *sqlite_open(struct sqlite_options options)

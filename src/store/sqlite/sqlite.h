@@ -15,6 +15,8 @@ struct sqlite_options {
 };
 
 struct sqlite *sqlite_open(struct sqlite_options options);
+/* For when another store takes over, while requests may still use this one. */
+void sqlite_make_way(struct sqlite *sqlite);
 void sqlite_close(struct sqlite *sqlite);
 
 /* The store's time less the boot clock. */
