@@ -12,6 +12,8 @@
 /* How long a waiter sleeps before it asks whether the holder is still alive. */
 enum { LOOK_INTERVAL = 10 };
 
+enum { WAKE_ONE = 1, WAKE_ALL = 2 };
+
 static struct flock byte_of(uint32_t token)
 {
     return (struct flock){.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_start = token, .l_len = 1};
@@ -56,7 +58,7 @@ static int64_t length_of_stall(struct lock *lock, uint32_t turns)
 bool lock_take_unless(struct lock *lock, const struct member *self, int64_t patience,
                       const _Atomic uint64_t *done, uint64_t goal)
 {
-    for (;;) {
+    for (bool has_slept = false;; has_slept = true) {
         const uint32_t turns = lock->turns;
         if (done != NULL && *done >= goal)
             return false;
@@ -67,11 +69,13 @@ bool lock_take_unless(struct lock *lock, const struct member *self, int64_t pati
                 continue;
             if (holder != 0)
                 lock_show_progress(lock);
+            if (has_slept) /* others may sleep on, and the last release woke only one */
+                lock->sleepers |= WAKE_ONE;
             return true;
         }
         if (stall >= patience && lock->turns == turns)
             return false;
-        lock->has_sleepers = true;
+        lock->sleepers |= done != NULL ? WAKE_ALL : WAKE_ONE;
         word_wait(&lock->turns, turns, LOOK_INTERVAL);
     }
 }
@@ -85,8 +89,9 @@ void lock_release(struct lock *lock)
 {
     lock->holder = 0;
     lock->turns++;
-    if (lock->has_sleepers && atomic_exchange(&lock->has_sleepers, false))
-        word_wake(&lock->turns);
+    const uint32_t sleepers = lock->sleepers != 0 ? atomic_exchange(&lock->sleepers, 0) : 0;
+    if (sleepers != 0)
+        syscall(SYS_futex, &lock->turns, FUTEX_WAKE, sleepers & WAKE_ALL ? INT_MAX : 1);
 }
 
 void lock_show_progress(struct lock *lock)

@@ -24,7 +24,7 @@ bool member_is_alive(const struct member *self, uint32_t token);
 struct lock {
     _Atomic uint32_t holder; /* its token */
     _Atomic uint32_t turns;
-    _Atomic uint32_t has_sleepers;
+    _Atomic uint32_t sleepers; /* which of them the release must wake */
     _Atomic uint64_t stall; /* a turn that somebody has had to wait in, and since when */
 };
 

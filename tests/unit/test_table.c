@@ -198,7 +198,11 @@ TEST(a_table_that_was_written_over_starts_again)
     assert_true(table_get(table, &row) && version_of(&row) == 7);
 }
 
+#ifdef __SANITIZE_THREAD__ /* each atomic operation costs it time for every thread */
+enum { WAITERS = 100, SLOTS = 4 };
+#else
 enum { WAITERS = 1024, SLOTS = 4 };
+#endif
 
 static atomic_int running, over_the_cap, served;
 
@@ -233,8 +237,10 @@ TEST(the_cap_holds_with_a_full_queue_and_everyone_is_served)
     pthread_t threads[WAITERS];
     for (int i = 0; i < WAITERS; i++)
         assert_true(thread_start(&threads[i], wait_and_run, &threads[i]));
-    while (slots_crowd(host, 0).waiting < WAITERS)
-        clock_sleep(1);
+    for (const int64_t deadline = clock_boot() + MINUTE; slots_crowd(host, 0).waiting < WAITERS;) {
+        assert_true(clock_boot() < deadline);
+        clock_sleep(10);
+    }
     assert_null(ask_for_slot(2).seat);
     assert_int_equal(served, 0);
     for (int i = 0; i < SLOTS; i++)
