@@ -30,6 +30,7 @@ struct app_result {
     const char *reason;
     bool is_whole;  /* after a failure: the body had all that its head promised */
     int64_t cpu_ms; /* -1 if it is not known */
+    int64_t memory; /* the most that any of its processes took, in bytes; 0 if that is not known */
     int64_t time_ms;
     int64_t bytes; /* of the response's body */
 };

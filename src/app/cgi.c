@@ -189,6 +189,16 @@ static void let_go(struct app_run *run)
     }
 }
 
+/* A child starts out with its parent's peak, so only one that is larger tells anything. */
+static int64_t peak_memory(const struct rusage *child)
+{
+    static _Atomic long own_peak;
+    struct rusage own;
+    if (child->ru_maxrss > own_peak && getrusage(RUSAGE_SELF, &own) == 0)
+        own_peak = own.ru_maxrss;
+    return child->ru_maxrss > own_peak ? INT64_C(1024) * child->ru_maxrss : 1;
+}
+
 static void reap(struct app_run *run, const char *missing)
 {
     int status = 0;
@@ -198,6 +208,7 @@ static void reap(struct app_run *run, const char *missing)
     const int64_t cpu_us = (int64_t)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 +
                            used.ru_utime.tv_usec + used.ru_stime.tv_usec;
     run->result.cpu_ms = divide_up(cpu_us, 1000);
+    run->result.memory = peak_memory(&used);
     if (WIFSIGNALED(status) && !run->output_unwanted)
         app_fail(run, 502, "it was ended by signal %d", WTERMSIG(status));
     else if (missing != NULL)

@@ -33,7 +33,7 @@ static void print_rates(struct arena *arena, const struct limit *limit)
     }
 }
 
-static void print_limit(struct arena *arena, const struct limit *limit)
+static void print_limit(struct arena *arena, const struct config *config, const struct limit *limit)
 {
     const struct rate *rate = &limit->allowances.items[0].rate;
     print_toned(TONE_TITLE, arena_printf(arena, "limit %s", limit->name));
@@ -55,7 +55,8 @@ static void print_limit(struct arena *arena, const struct limit *limit)
         printf("  %s costs %s\n", limit->costs.count > 0 ? "the rest" : "each request",
                describe_number(arena, limit->costs.rest));
     if (limit->concurrent > 0)
-        printf("  up to %s wait up to %s for a slot\n", describe_number(arena, limit->slot_queue),
+        printf("  up to %s wait up to %s for a slot\n",
+               describe_number(arena, min64(limit->slot_queue, config->server.max_waiting)),
                describe_duration(arena, limit->wait));
     if (limit->refund.count > 0)
         puts("  some responses give the charge back");
@@ -257,7 +258,7 @@ int command_check(struct invocation *invocation)
     for (size_t i = 0; i < config->apps.count; i++)
         sound = check_app(invocation, &config->apps.items[i]) && sound;
     for (size_t i = 0; i < config->limits.count; i++)
-        print_limit(&invocation->arena, &config->limits.items[i]);
+        print_limit(&invocation->arena, config, &config->limits.items[i]);
     sound = check_store(invocation, &paths) && sound;
     note_oddities(invocation, &paths);
     if (sound)

@@ -67,9 +67,11 @@ static void add_row(struct table *table, const struct reading *reading)
     table_add(table, arena_printf(arena, "%s%s", quota->limit->name,
                                   quota->is_ceiling ? " (ceiling)" : ""));
     table_add(table, quota->label.text);
-    table_add(table, quota->slots > 0
-                         ? arena_printf(arena, "%s, %d at once", rate, (int)quota->slots)
-                         : rate);
+    table_add(table, quota->slots > 0 ? arena_printf(arena, "%s, %s at once", rate,
+                                                     quota->limit->is_auto
+                                                         ? "auto"
+                                                         : describe_number(arena, quota->slots))
+                                      : rate);
     table_add_number(table, reading->cost);
     table_add(table,
               reading->is_metered ? describe_number(arena, reading_available(reading)) : "-");

@@ -25,7 +25,7 @@ static void add_row(struct table *table, const struct limit_view *view)
                     refuses_too_much(view) ? TONE_WARNING : TONE_PLAIN);
     table_add_number(table, view->clients);
     table_add(table, limit->concurrent > 0 ? arena_printf(arena, "%" PRId64 "/%" PRId64,
-                                                          view->crowd.running, limit->concurrent)
+                                                          view->crowd.running, view->concurrent)
                                            : "-");
 }
 
@@ -41,6 +41,11 @@ static void print_for_people(struct arena *arena, const struct overview *overvie
            format_time(arena, overview->since));
     printf("Waiting now: %" PRId64 ". Turned away by manual bans: %s.\n", overview->crowd.waiting,
            describe_number(arena, overview->banned));
+    for (size_t i = 0; i < overview->limits.count; i++) {
+        const struct limit_view *view = &overview->limits.items[i];
+        if (view->limit->is_auto)
+            printf("Capacity (%s): %s.\n", view->limit->name, describe_capacity(arena, view));
+    }
     for (size_t i = 0; i < overview->stores.count; i++) {
         const struct store_view *store = &overview->stores.items[i];
         printf("Store (%s): ", store->name);
@@ -92,6 +97,8 @@ static void add_limit(struct json *json, const struct limit_view *view, int64_t 
     json_string(json, "warning", view->warning);
     json_integer(json, "running", view->crowd.running);
     json_integer(json, "waiting", view->crowd.waiting);
+    json_integer(json, "concurrent", view->concurrent);
+    json_string(json, "bound_by", view->limit->is_auto ? bound_names[view->crowd.bound] : NULL);
     add_history(json, view, minute);
     json_close(json);
 }

@@ -95,6 +95,7 @@ struct limit {
     struct position unit_position;
     struct response_tests refund;
     int64_t concurrent; /* 0 for no cap */
+    bool is_auto;       /* then `concurrent` is only the most that it could come to */
     int64_t queue;
     int64_t wait;
     struct ban_rule ban;
@@ -160,6 +161,7 @@ struct server_settings {
     const char *refusal_html;
     int64_t threads;
     int64_t max_waiting;
+    bool has_max_waiting; /* or it is what suits the threads, and the web server */
 };
 
 struct redis_settings {

@@ -113,8 +113,9 @@ const char *describe_limit(struct arena *arena, const struct limit *limit)
     if (rate->amount != RATE_UNLIMITED || limit->concurrent == 0)
         text_put(&text, describe_rate_fully(arena, rate, limit->unit));
     if (limit->concurrent > 0)
-        text_printf(&text, "%s%d running at once", text.size > 0 ? " and " : "",
-                    (int)limit->concurrent);
+        text_printf(&text, "%s%s running at once", text.size > 0 ? " and " : "",
+                    limit->is_auto ? "as many as the machine can have"
+                                   : describe_number(arena, limit->concurrent));
     if (limit_counts_per(limit, PER_ALL))
         text_put(&text, ", for everyone together");
     for (size_t i = 0; i < limit->per.count && !limit_counts_per(limit, PER_ALL); i++)

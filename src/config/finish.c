@@ -81,6 +81,8 @@ static void finish_per(struct loader *loader, struct limit *limit)
     }
     if (!limit->inventable)
         reject(loader, "values_per_address", "is for a fingerprint, header, cookie or param");
+    if (limit->is_auto && !limit_counts_per(limit, PER_ALL))
+        reject(loader, "concurrent", "= auto is the whole machine's, so it needs per = all");
     if (!limit_counts_per(limit, PER_ALL))
         return;
     reject(loader, "ban", "would ban everyone under per = all; give it a limit per client");
@@ -94,6 +96,7 @@ static void finish_limit(struct loader *loader, struct limit *limit)
     for (char *c = name; *c != '\0'; c++)
         *c = ascii_lower(*c);
     limit->name_id = hash_bytes(0, name, strlen(name));
+    limit->is_auto = limit->concurrent == CONCURRENT_AUTO;
     limit->has_on_error = has(loader, "on_error");
     limit->slot_queue = has(loader, "queue") ? min64(limit->queue, SLOT_QUEUE_MAX)
                                              : QUEUE_PER_SLOT * limit->concurrent;
@@ -144,7 +147,9 @@ void finish_section(struct loader *loader)
     /* After a bad value, the rules between settings would only report it again. */
     if (loader->section_has_errors)
         return;
-    if (loader->section == SECTION_LIMIT)
+    if (loader->section == SECTION_SERVER)
+        loader->config->server.has_max_waiting |= has(loader, "max_waiting");
+    else if (loader->section == SECTION_LIMIT)
         finish_limit(loader, loader->target);
     else if (loader->section == SECTION_APP)
         finish_app(loader, loader->target);
@@ -196,6 +201,8 @@ void finish_config(struct loader *loader)
                      "there is no [app] and no [limit]");
     if (config->server.headers == 0)
         config->server.headers = HEADERS_IETF | HEADERS_LEGACY;
+    if (!config->server.has_max_waiting)
+        config->server.max_waiting = min64(config->server.max_waiting, config->server.threads / 2);
     network_set_sort(&config->server.proxies.trusted);
     network_set_sort(&config->server.exempt);
     for (size_t i = 0; i < config->limits.count; i++)

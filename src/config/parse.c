@@ -90,6 +90,13 @@ const char *parse_number(const struct input *input, void *field)
                         setting->lowest, setting->highest);
 }
 
+const char *parse_concurrent(const struct input *input, void *field)
+{
+    *(int64_t *)field = CONCURRENT_AUTO;
+    const char *problem = string_is(input->value, "auto") ? NULL : parse_number(input, field);
+    return problem != NULL ? arena_printf(input->arena, "%s, or auto", problem) : NULL;
+}
+
 const char *parse_duration(const struct input *input, void *field)
 {
     const struct setting *setting = input->setting;

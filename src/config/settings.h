@@ -5,7 +5,7 @@
 
 enum section { SECTION_SERVER, SECTION_STORE, SECTION_APP, SECTION_LIMIT, SECTION_PLAN, SECTIONS };
 
-enum { SETTINGS_MAX = 48 };
+enum { SETTINGS_MAX = 64, CONCURRENT_AUTO = 4096 };
 
 /* One line's value on its way into the config. */
 struct input {
@@ -24,7 +24,8 @@ typedef const char *setting_parser(const struct input *input, void *field);
 setting_parser parse_number, parse_duration, parse_switch, parse_path, parse_string, parse_words,
     parse_glob, parse_scripts, parse_interpreter, parse_networks, parse_header_name,
     parse_header_styles, parse_template, parse_choice, parse_redis, parse_env, parse_pattern,
-    parse_per, parse_rate, parse_burst, parse_cost, parse_response_tests, parse_ban, parse_status;
+    parse_per, parse_rate, parse_burst, parse_cost, parse_response_tests, parse_ban, parse_status,
+    parse_concurrent;
 
 struct setting {
     const char *name;

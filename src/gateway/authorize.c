@@ -50,7 +50,7 @@ static struct decision decide_once(const struct limiter *limiter, struct request
     if (request_id != NULL && recent_have(host, RECENT_ASKED, id, clock_boot()))
         return repeat_pass(limiter, request);
     const struct decision decision = limiter_decide(limiter, request, DECIDE_NO_SLOTS);
-    const struct admission admission = limiter_admit(&decision);
+    const struct admission admission = limiter_admit(&decision, &(struct admission_terms){0});
     limiter_tally(&admission);
     warn_of_idle_settings(&decision);
     if (request_id != NULL && admission.decision.answer == ANSWER_PASS)

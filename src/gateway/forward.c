@@ -20,16 +20,21 @@ enum {
     FLUSH_DELAY = 10,
     /* A quick app is done before it pays to listen for an abort. */
     LISTEN_DELAY = 100,
+    /* Nothing tells when a FastCGI app takes a request, so it is asked, less and less often. */
+    TAKEN_DELAY = 2,
+    TAKEN_DELAY_MAX = 20,
 };
 
 struct delivery {
     struct exchange *exchange;
+    const struct admission *admission;
     struct app_run run;
     struct upload upload;
-    int64_t flush_at;  /* INT64_MAX while nothing is buffered */
-    int64_t listen_at; /* INT64_MAX once `server_fd` is watched, or never will be */
-    int server_fd;     /* -1 unless it is watched */
-    bool has_ended;    /* the client has all of it, and the app works on */
+    int64_t flush_at;        /* INT64_MAX while nothing is buffered */
+    int64_t listen_at;       /* INT64_MAX once `server_fd` is watched, or never will be */
+    int64_t ask_if_taken_at; /* INT64_MAX unless the limiter waits to hear of that */
+    int server_fd;           /* -1 unless it is watched */
+    bool has_ended;          /* the client has all of it, and the app works on */
 };
 
 static void note_write(struct delivery *delivery, bool client_took_it)
@@ -53,6 +58,15 @@ static void listen_to_server(struct delivery *delivery)
         delivery->run.stopped = true;
 }
 
+static void ask_if_taken(struct delivery *delivery, int64_t now)
+{
+    const int64_t pause = min64(TAKEN_DELAY + (now - delivery->run.started) / 8, TAKEN_DELAY_MAX);
+    const bool is_taken = socket_is_accepted(delivery->run.watches[WATCH_OUTPUT].fd);
+    delivery->ask_if_taken_at = is_taken ? INT64_MAX : now + pause;
+    if (is_taken)
+        limiter_note_taken(delivery->admission);
+}
+
 /* Does what is due on the client's side, and returns when there will be more to do. */
 static struct wakeup tend_client(struct delivery *delivery)
 {
@@ -66,8 +80,11 @@ static struct wakeup tend_client(struct delivery *delivery)
     }
     if (!delivery->run.stopped && now >= delivery->listen_at)
         listen_to_server(delivery);
-    return (struct wakeup){.at = min64(delivery->flush_at, delivery->listen_at),
-                           .fd = delivery->server_fd};
+    if (!delivery->run.stopped && now >= delivery->ask_if_taken_at)
+        ask_if_taken(delivery, now);
+    return (struct wakeup){
+        .at = min64(min64(delivery->flush_at, delivery->listen_at), delivery->ask_if_taken_at),
+        .fd = delivery->server_fd};
 }
 
 /* Waits for the next piece of the body, or if `piece` is NULL for the head. */
@@ -139,6 +156,9 @@ static void start(struct delivery *delivery, struct app_call call, const struct 
     if (call.route->failure == 0)
         exchange->steps->set_patience(exchange, max64(call.route->app->timeout, CLIENT_PATIENCE));
     app_start(&delivery->run, &call);
+    limiter_note_started(delivery->admission, delivery->run.pid);
+    delivery->ask_if_taken_at =
+        delivery->admission->awaits_taking ? delivery->run.started + TAKEN_DELAY : INT64_MAX;
     upload_start(&delivery->upload, &delivery->run);
     delivery->listen_at =
         exchange->steps->listen != NULL ? delivery->run.started + LISTEN_DELAY : INT64_MAX;
@@ -210,7 +230,8 @@ int forward(struct exchange *exchange, struct request *request, const struct rou
     const struct decision *decision = &admission->decision;
     *settlement = (struct settlement){.decision = *decision};
     char buffer[APP_BUFFER_SIZE];
-    struct delivery delivery = {.exchange = exchange, .flush_at = INT64_MAX, .server_fd = -1};
+    struct delivery delivery = {
+        .exchange = exchange, .admission = admission, .flush_at = INT64_MAX, .server_fd = -1};
     start(&delivery, (struct app_call){.route = route, .request = request, .buffer = buffer},
           &decision->client);
 
@@ -229,7 +250,7 @@ int forward(struct exchange *exchange, struct request *request, const struct rou
         exchange->cut_short = has_head && !is_whole;
         log_failure(route, &result, has_head ? outcome : "answered");
     }
-    limiter_leave(admission);
+    limiter_leave(admission, result.memory);
 
     if (has_head && result.cpu_ms < 0)
         warn_of_unmeasured_cpu(decision);

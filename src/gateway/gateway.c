@@ -47,9 +47,22 @@ static bool keeps_body_limit(struct request *request)
            (request_param(request, "FCGILIMIT_HAD_BODY") == NULL || request_has_body(request));
 }
 
-static bool is_abandoned(const struct exchange *exchange)
+static bool is_abandoned(void *exchange)
 {
-    return poll(&(struct pollfd){.fd = exchange->server_fd}, 1, 0) > 0;
+    return poll(&(struct pollfd){.fd = ((struct exchange *)exchange)->server_fd}, 1, 0) > 0;
+}
+
+static struct admission_terms terms_of(struct exchange *exchange, const struct request *request,
+                                       const struct route *route)
+{
+    const enum web_server server = request_server(request);
+    const bool is_cgi = route->failure != 0 || route->app->cgi != NULL;
+    return (struct admission_terms){
+        .cgi = is_cgi ? route->script : NULL,
+        .fastcgi = is_cgi ? NULL : route->app->fastcgi,
+        .holds_server_worker = server == SERVER_APACHE || exchange->self != NULL,
+        .watch = {is_abandoned, exchange},
+    };
 }
 
 static void respond(const struct limiter *limiter, struct exchange *exchange,
@@ -63,12 +76,14 @@ static void respond(const struct limiter *limiter, struct exchange *exchange,
     const struct route route = route_find(limiter->config, request, exchange->self);
     request->program = route.script;
     const struct decision decision = limiter_decide(limiter, request, 0);
-    const struct admission admission = limiter_admit(&decision);
+    const struct admission_terms terms = terms_of(exchange, request, &route);
+    const struct admission admission = limiter_admit(&decision, &terms);
     limiter_tally(&admission);
     if (admission.decision.answer != ANSWER_PASS) {
         send_reply(exchange, request, reply_of_refusal(&admission.decision, request));
-    } else if (clock_boot() - decision.tick > 1 && is_abandoned(exchange)) {
-        limiter_leave(&admission);
+    } else if (admission.was_abandoned ||
+               (clock_boot() - decision.tick > 1 && is_abandoned(exchange))) {
+        limiter_leave(&admission, 0);
         exchange->cut_short = true;
     } else {
         struct settlement settlement;

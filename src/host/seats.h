@@ -1,32 +1,65 @@
-/* The requests that wait, or run under `concurrent`. queue/slots.c gives them their meaning. */
+/* The requests that wait, or run under `concurrent`. queue/ gives them their meaning. */
 #pragma once
 
 #include "host/lock.h"
 
-enum { SEATS_MAX = 2048, SEAT_CLAIMS_MAX = 16 };
+enum { SEATS_MAX = 4096, SEAT_CLAIMS_MAX = 16, PROGRAM_SIZES = 64 };
 
 enum seat_state { SEAT_FREE, SEAT_DELAYED, SEAT_QUEUED, SEAT_RUNNING, SEAT_DROPPED };
 
+struct claim {
+    uint64_t pool;
+    uint64_t limit; /* its host_id, on the one claim that stands for the limit */
+    uint32_t slots; /* unless `is_auto` */
+    uint16_t queue;
+    bool is_auto : 1;
+    bool is_half : 1; /* of the slots, rounded up */
+    bool is_dry : 1;  /* it is counted, and holds nobody back */
+};
+
 struct seat {
     _Atomic uint32_t state;
-    uint32_t owner; /* its process's token */
-    uint32_t rank;  /* the lowest goes first */
+    _Atomic uint32_t calls; /* what its thread sleeps on */
+    uint32_t owner;         /* its process's token */
+    uint32_t rank;          /* the lowest goes first */
     uint16_t claim_count;
     bool is_asleep;
+    bool is_beside;        /* it runs, and needs none of its automatic slots */
+    _Atomic int32_t group; /* of its CGI program's processes, once that has started */
+    uint64_t pid_namespace;
     uint64_t ticket;
     uint64_t client;
-    struct claim {
-        uint64_t pool;
-        uint64_t limit; /* its host_id, on the one claim that stands for the limit */
-        uint32_t slots;
-        uint32_t queue;
-    } claims[SEAT_CLAIMS_MAX];
+    int64_t since; /* it came, or began to run */
+    int64_t size;  /* of its CGI program, in bytes; 0 unless it has an automatic claim */
+    struct claim claims[SEAT_CLAIMS_MAX];
+};
+
+/* What `concurrent = auto` knows of the machine. */
+struct capacity {
+    int64_t read_at;
+    int64_t cores;
+    int64_t memory_free;
+    int64_t memory_for_us; /* what would be free if none of our programs ran */
+    int64_t memory_stall_us;
+    int64_t disk_stall_us;
+    uint32_t has_cpu_quota;
+    uint32_t is_pressed;
+    struct program_size {
+        uint64_t program;
+        int64_t size;
+        int64_t since;
+    } sizes[PROGRAM_SIZES];
 };
 
 struct seats {
     struct lock lock;
-    uint32_t used; /* the seats from here on are free, whatever they say */
+    uint32_t used;    /* the seats from here on are free, whatever they say */
+    uint32_t lookout; /* the waiter that watches the machine for all */
     uint64_t tickets;
-    _Atomic int64_t looked; /* when the seats of dead processes were last freed */
+    _Atomic int64_t looked;       /* when the seats of dead processes were last freed */
+    _Atomic int64_t next_reading; /* of the machine */
+    int64_t spare_used;           /* when a program last started beside the slots */
+    int64_t last_size; /* of the program that was asked for last, or 0 for a FastCGI app */
+    struct capacity capacity;
     struct seat seats[SEATS_MAX];
 };

@@ -1,40 +1,41 @@
 /* Between a decision and the app: a leaky bucket's delay, and the slots of `concurrent`. */
 #include <assert.h>
+#include <string.h>
 
 #include "limiter/bucket.h"
 #include "limiter/limiter.h"
-#include "queue/slots.h"
 #include "util/log.h"
 #include "util/number.h"
 
 /* Nobody can know when a slot will be free. */
 #define BUSY_RETRY SECOND
 
-/* Who asks for a claim. */
-struct claimant {
-    const struct reading *reading;
-    int64_t slots; /* what a dry run would have held it to */
-};
+/* Apache has 150 workers by default, and they also serve everything that is not ours. */
+enum { SERVER_WORKERS_HELD_MAX = 90 };
 
 /* What a request asks of the queue, and on behalf of which readings. */
 struct needs {
+    const struct admission_terms *terms;
     struct seat_wish wish;
-    struct claimant claimants[SEAT_CLAIMS_MAX];
+    const struct reading *claimants[SEAT_CLAIMS_MAX];
     const struct reading *first; /* the first enforced one with a claim or a delay */
     bool too_many;
+    bool is_auto;
 };
+
+static uint64_t hash_of(const char *name)
+{
+    return name != NULL ? hash_bytes(0, name, strlen(name)) : 0;
+}
 
 static void add_claim(struct needs *needs, const struct reading *reading, struct claim claim)
 {
     struct seat_wish *wish = &needs->wish;
-    const bool dry_run = reading->quota->limit->dry_run;
     if (wish->claim_count == SEAT_CLAIMS_MAX) {
-        needs->too_many = needs->too_many || !dry_run;
+        needs->too_many = needs->too_many || !claim.is_dry;
         return;
     }
-    needs->claimants[wish->claim_count] = (struct claimant){reading, claim.slots};
-    if (dry_run)
-        claim.slots = claim.queue = UINT32_MAX;
+    needs->claimants[wish->claim_count] = reading;
     wish->claims[wish->claim_count++] = claim;
 }
 
@@ -43,17 +44,27 @@ static void add_claims(struct needs *needs, const struct reading *reading)
     const struct bucket_quota *quota = reading->quota;
     const struct limit *limit = quota->limit;
     const bool for_all = limit_counts_per(limit, PER_ALL);
-    /* Plans divide a rate. Slots are the machine's, so all plans share them. */
-    const uint64_t pool = scoped_id(limit, quota->is_ceiling ? SCOPE_CEILING_SLOTS : SCOPE_SLOTS,
-                                    for_all ? 0 : quota->label.hash);
-    const uint32_t slots = (uint32_t)quota->slots;
     const int64_t queue = limit->slot_queue * (quota->is_ceiling ? limit->values_per_address : 1);
-    add_claim(needs, reading,
-              (struct claim){pool, quota->is_ceiling ? 0 : limit->host_id, slots,
-                             (uint32_t)min64(queue, UINT32_MAX)});
-    const uint64_t share = hash_pair(pool, needs->wish.client);
-    if (for_all && slots > 1) /* one client may take half */
-        add_claim(needs, reading, (struct claim){share, 0, (slots + 1) / 2, UINT32_MAX});
+    /* Plans divide a rate, but share the slots. Only a FastCGI app has a capacity of its own. */
+    const uint64_t app = limit->is_auto ? hash_of(needs->terms->fastcgi) : 0;
+    struct claim claim = {
+        .pool = scoped_id(limit, quota->is_ceiling ? SCOPE_CEILING_SLOTS : SCOPE_SLOTS,
+                          for_all ? app : quota->label.hash),
+        .limit = quota->is_ceiling ? 0 : limit->host_id,
+        .slots = (uint32_t)quota->slots,
+        .queue = (uint16_t)(limit->dry_run ? SEATS_MAX : min64(queue, SEATS_MAX)),
+        .is_auto = limit->is_auto,
+        .is_dry = limit->dry_run,
+    };
+    add_claim(needs, reading, claim);
+    if (for_all && claim.slots > 1) { /* one client may take half */
+        claim.pool = hash_pair(claim.pool, needs->wish.client);
+        claim.limit = 0;
+        claim.queue = SEATS_MAX;
+        claim.is_half = true;
+        add_claim(needs, reading, claim);
+    }
+    needs->is_auto = needs->is_auto || limit->is_auto;
     if (!limit->dry_run)
         needs->wish.wait = min64(needs->wish.wait, limit->wait);
 }
@@ -76,7 +87,11 @@ static void list_needs(struct needs *needs, const struct decision *decision)
     needs->wish.client = store_hash(limiter->store, decision->client.label);
     needs->wish.delay = decision->delay;
     needs->wish.wait = NUMBER_HUGE;
-    needs->wish.max_waiting = limiter->config->server.max_waiting;
+    needs->wish.watch = needs->terms->watch;
+    const struct server_settings *server = &limiter->config->server;
+    needs->wish.max_waiting = needs->wish.max_waiting_long = server->max_waiting;
+    if (needs->terms->holds_server_worker && !server->has_max_waiting)
+        needs->wish.max_waiting_long = min64(server->max_waiting, SERVER_WORKERS_HELD_MAX);
     /* Dry runs come second, so that they never take the place of a claim in earnest. */
     for (int dry_run = 0; dry_run <= 1; dry_run++) {
         for (size_t i = 0; i < decision->rulings.count; i++) {
@@ -84,6 +99,7 @@ static void list_needs(struct needs *needs, const struct decision *decision)
             add_needs(needs, &decision->rulings.items[i].ceiling, dry_run);
         }
     }
+    needs->wish.program = needs->is_auto ? hash_of(needs->terms->cgi) : 0;
 }
 
 static bool wants_seat(const struct decision *decision)
@@ -102,32 +118,41 @@ static void refuse(struct decision *decision, const struct bucket_quota *quota,
     while (ruling->limit != quota->limit)
         ruling++;
     struct reading *reading = quota->is_ceiling ? &ruling->ceiling : &ruling->own;
+    reading->quota = quota;
     reading->refusal = refusal;
     reading->verdict = (struct verdict){.retry = max64(reading->verdict.delay, BUSY_RETRY)};
     decision_conclude(decision);
 }
 
 static struct admission turn_away(const struct decision *decision, const struct reading *reading,
-                                  enum refusal refusal)
+                                  enum refusal refusal, int64_t auto_slots)
 {
     assert(reading != NULL && !reading->quota->limit->dry_run);
     struct admission admission = {.decision = limiter_cancel(decision)};
-    refuse(&admission.decision, reading->quota, refusal);
+    struct bucket_quota *quota = arena_alloc(decision->arena, sizeof *quota);
+    *quota = *reading->quota;
+    quota->slots = quota->limit->is_auto ? auto_slots : quota->slots;
+    refuse(&admission.decision, quota, refusal);
     return admission;
 }
 
 static struct admission let_in(const struct decision *decision, const struct needs *needs,
                                const struct seating *seating)
 {
-    struct admission admission = {*decision, seating->seat, seating->waited};
+    struct admission admission = {
+        .decision = *decision,
+        .seat = seating->seat,
+        .waited = seating->waited,
+        .program = needs->wish.program,
+        .awaits_taking = needs->is_auto && needs->terms->fastcgi != NULL,
+    };
     for (size_t i = 0; i < needs->wish.claim_count; i++) {
-        const struct reading *reading = needs->claimants[i].reading;
-        if (reading->quota->limit->dry_run && reading->refusal == NOT_REFUSED &&
-            seating->running[i] > needs->claimants[i].slots)
+        const struct reading *reading = needs->claimants[i];
+        if (seating->is_over[i] && reading->refusal == NOT_REFUSED)
             refuse(&admission.decision, reading->quota, REFUSED_BUSY);
     }
     if (needs->wish.claim_count == 0) {
-        limiter_leave(&admission);
+        limiter_leave(&admission, 0);
         admission.seat = NULL;
     }
     return admission;
@@ -138,40 +163,55 @@ static struct admission do_without_queue(const struct decision *decision, const 
 {
     if (log_once(decision->limiter->store->host, LOG_QUEUE_STUCK, 0))
         log_line("a process holds the queue's lock and does not finish, so no slot can be had");
-    const struct reading *claimant = needs->claimants[0].reading;
+    const struct reading *claimant = needs->claimants[0];
     if (claimant != NULL && !claimant->quota->limit->dry_run)
-        return turn_away(decision, claimant, REFUSED_STORE);
+        return turn_away(decision, claimant, REFUSED_STORE, 1);
     clock_sleep(decision->tick + decision->delay - clock_boot());
     return (struct admission){.decision = *decision};
 }
 
-struct admission limiter_admit(const struct decision *decision)
+struct admission limiter_admit(const struct decision *decision, const struct admission_terms *terms)
 {
     if (!wants_seat(decision))
         return (struct admission){.decision = *decision};
-    struct needs needs = {0};
+    struct needs needs = {.terms = terms};
     list_needs(&needs, decision);
     struct host *host = decision->limiter->store->host;
     if (needs.too_many) {
         if (log_once(host, LOG_TOO_MANY_CLAIMS, 0))
             log_line("too many limits with concurrent apply to one request, so it is refused");
-        return turn_away(decision, needs.first, REFUSED_STORE);
+        return turn_away(decision, needs.first, REFUSED_STORE, 1);
     }
     const struct seating seating =
         slots_enter(host, &needs.wish, decision->limiter->config->store.timeout);
-    if (seating.seat != NULL)
+    if (seating.end == SEATING_RUNS)
         return let_in(decision, &needs, &seating);
-    if (seating.broken)
+    if (seating.end == SEATING_ABANDONED)
+        return (struct admission){.decision = *decision, .waited = true, .was_abandoned = true};
+    if (seating.end == SEATING_NO_LOCK)
         return do_without_queue(decision, &needs);
     if (needs.first == NULL) /* only dry runs wanted the seat */
         return (struct admission){.decision = *decision};
-    const bool is_full = seating.full_claim != NO_CLAIM;
-    return turn_away(decision, is_full ? needs.claimants[seating.full_claim].reading : needs.first,
-                     REFUSED_BUSY);
+    return turn_away(decision,
+                     seating.obstacle != NO_CLAIM ? needs.claimants[seating.obstacle] : needs.first,
+                     REFUSED_BUSY, max64(seating.auto_slots, 1));
 }
 
-void limiter_leave(const struct admission *admission)
+void limiter_note_started(const struct admission *admission, pid_t group)
+{
+    if (admission->program != 0)
+        slots_note_group(admission->seat, group);
+}
+
+void limiter_note_taken(const struct admission *admission)
+{
+    assert(admission->awaits_taking);
+    slots_step_aside(admission->decision.limiter->store->host, admission->seat);
+}
+
+void limiter_leave(const struct admission *admission, int64_t memory)
 {
     if (admission->seat != NULL)
-        slots_leave(admission->decision.limiter->store->host, admission->seat);
+        slots_leave(admission->decision.limiter->store->host, admission->seat, admission->program,
+                    memory);
 }

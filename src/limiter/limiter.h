@@ -6,12 +6,24 @@
 #pragma once
 
 #include "limiter/decision.h"
+#include "queue/slots.h"
+
+/* What the queue needs to know of a request. It may be all zeros. */
+struct admission_terms {
+    const char *cgi;          /* the program that would run, or */
+    const char *fastcgi;      /* the app that would be asked */
+    bool holds_server_worker; /* the web server has few, and one is tied up while it waits */
+    struct client_watch watch;
+};
 
 /* A decision, as it stands once the request has waited. */
 struct admission {
     struct decision decision;
-    struct seat *seat; /* that holds its slots, or NULL */
-    bool waited;       /* for them */
+    struct seat *seat;  /* that holds its slots, or NULL */
+    bool waited;        /* for them */
+    bool was_abandoned; /* by its client, while it waited */
+    uint64_t program;
+    bool awaits_taking; /* a slot would be freed by limiter_note_taken */
 };
 
 /* What running the app took. Until it is `complete`, only the response's head is known. */
@@ -43,11 +55,17 @@ struct decision limiter_decide(const struct limiter *limiter, struct request *re
 struct decision limiter_take(const struct limiter *limiter, struct arena *arena, const char *client,
                              const struct limit *limit, int64_t cost, unsigned options);
 /* Waits out a delay and for slots. If there is no room, it gives the charges back and refuses. */
-struct admission limiter_admit(const struct decision *decision);
+struct admission limiter_admit(const struct decision *decision,
+                               const struct admission_terms *terms);
 /* Counts the outcome, and logs the first of a run of refusals. */
 void limiter_tally(const struct admission *admission);
-/* Frees the request's slots. */
-void limiter_leave(const struct admission *admission);
+/* Its CGI program has started, in this process group. */
+void limiter_note_started(const struct admission *admission, pid_t group);
+/* Its FastCGI app has begun on it, so it is no longer in that app's backlog. */
+void limiter_note_taken(const struct admission *admission);
+/* Frees the request's slots. `memory` is the most that its program took, or 0 if that is unknown.
+ */
+void limiter_leave(const struct admission *admission, int64_t memory);
 /* Applies refunds and measured costs, as far as `usage` tells them and `earlier` has not. */
 struct settlement limiter_settle(const struct settlement *earlier, const struct usage *usage);
 /* Gives back all that was charged, for a request that will not run after all. */

@@ -1,308 +1,311 @@
 /*
- * Each request that waits, or runs under `concurrent`, has a seat in the host's memory. A seat
- * lists claims, each on a pool of slots. There are no counters to go wrong: whoever takes the lock
- * counts the seats afresh, in one pass.
- *
- * Whoever changes anything then calls the waiters that can now run. Seats of dead processes are
- * looked for several times a second, by a newcomer or else by one of the waiters.
+ * Each request that waits, or runs under `concurrent`, has a seat in the host's memory. Whoever
+ * changes anything calls the waiters that can now run. Waiters also wake a few times a second, to
+ * see whether their client is still there, and in case nobody else is left to look for the dead.
  */
 #include "queue/slots.h"
 
 #include <assert.h>
-#include <stdlib.h>
 #include <string.h>
 
+#include "queue/capacity.h"
 #include "util/number.h"
 
-enum { LOOK_INTERVAL = 50, SLEEP_MAX = 200, BRIEF_PATIENCE = 50 };
-
-/* How many seats a pool or a client has. Both go by a hash, so they share one table. */
-struct seat_count {
-    uint64_t id;
-    uint32_t running;
-    uint32_t waiting;
+enum {
+    SLEEP_MAX = 200,
+    BRIEF_PATIENCE = 50,
+    /* The lookout must refill the cores before they idle, but only while programs are quick to
+       sleep. */
+    LOOKOUT_PAUSE_SHORT = 1,
+    LOOKOUT_PAUSE_LONG = 10,
+    SPARE_RECENT = 25,
+    SLEEPERS_AT_ONCE = 64,
+    LONG_WAIT = 1000,
+    /* With nothing running, the machine is read only so that `status` has the workers' own view. */
+    IDLE_READING_INTERVAL = 10000,
 };
 
-/* The seats in use, gathered once each time the lock is taken. */
-struct room {
-    struct seats *seats;
-    struct seat_count *counts;
-    size_t count_room;
-    size_t size;
-    struct seat *taken[SEATS_MAX];
+struct visit {
+    struct host *host;
+    const struct seat_wish *wish;
+    int64_t patience;
+    int64_t arrived;
+    int64_t next_search; /* for sleepers, as the lookout */
+    struct seating seating;
 };
 
-static size_t claims_of(const struct seat *seat)
+static bool is_due_a_reading(struct seats *seats, bool is_idle)
 {
-    return min_size(seat->claim_count, SEAT_CLAIMS_MAX);
+    const int64_t now = clock_boot();
+    int64_t due = seats->next_reading;
+    const bool is_due = due == 0 || due > now + CAPACITY_INTERVAL ||
+                        due <= now - (is_idle ? IDLE_READING_INTERVAL : 0);
+    return is_due &&
+           atomic_compare_exchange_strong(&seats->next_reading, &due, now + CAPACITY_INTERVAL);
 }
 
-static bool claims_pool(const struct seat *seat, uint64_t pool)
+/* Files are read with no lock held. */
+static bool enter_informed(const struct visit *visit, struct room *room)
 {
-    for (size_t i = 0; i < claims_of(seat); i++) {
-        if (seat->claims[i].pool == pool)
-            return true;
-    }
-    return false;
-}
-
-static bool is_waiting(enum seat_state state)
-{
-    return state == SEAT_DELAYED || state == SEAT_QUEUED;
-}
-
-static struct seat_count *count_of(const struct room *room, uint64_t id)
-{
-    size_t i = id % room->count_room;
-    while (room->counts[i].id != id && room->counts[i].id != 0)
-        i = (i + 1) % room->count_room;
-    room->counts[i].id = id;
-    return &room->counts[i];
-}
-
-static void count_seat(const struct room *room, const struct seat *seat, enum seat_state state,
-                       int32_t change)
-{
-    struct seat_count *client = count_of(room, seat->client);
-    client->waiting += is_waiting(state) ? (uint32_t)change : 0;
-    client->running += state == SEAT_RUNNING ? (uint32_t)change : 0;
-    for (size_t i = 0; i < claims_of(seat) && state == SEAT_RUNNING; i++)
-        count_of(room, seat->claims[i].pool)->running += (uint32_t)change;
-}
-
-/* An owner may free its seat at any time, with no lock. Then this does nothing. */
-static void move_seat(const struct room *room, struct seat *seat, enum seat_state to)
-{
-    uint32_t from = seat->state;
-    if (!is_waiting(from) || !atomic_compare_exchange_strong(&seat->state, &from, to))
-        return;
-    count_seat(room, seat, from, -1);
-    count_seat(room, seat, to, 1);
-}
-
-static void call(const struct room *room, struct seat *seat, enum seat_state to)
-{
-    move_seat(room, seat, to);
-    if (seat->is_asleep)
-        word_wake(&seat->state);
-}
-
-static bool is_time_to_look(const struct seats *seats)
-{
-    return (uint64_t)(clock_boot() - seats->looked) >= LOOK_INTERVAL;
-}
-
-static void free_seats_of_the_dead(struct seats *seats, const struct member *self)
-{
-    seats->looked = clock_boot();
-    uint32_t alive = self->token;
-    for (struct seat *seat = seats->seats; seat < seats->seats + seats->used; seat++) {
-        if (seat->state == SEAT_FREE || seat->owner == alive)
-            continue;
-        if (member_is_alive(self, seat->owner))
-            alive = seat->owner;
-        else
-            seat->state = SEAT_FREE;
-    }
-}
-
-static bool enter_room(struct room *room, struct host *host, int64_t patience)
-{
-    struct seats *seats = room->seats = host_seats(host);
-    if (!lock_take(&seats->lock, host_member(host), patience))
+    bool is_auto = false;
+    for (size_t i = 0; i < visit->wish->claim_count; i++)
+        is_auto = is_auto || visit->wish->claims[i].is_auto;
+    if (!room_enter(room, visit->host, visit->patience))
         return false;
-    seats->used = (uint32_t)min_size(seats->used, SEATS_MAX);
-    if (is_time_to_look(seats))
-        free_seats_of_the_dead(seats, host_member(host));
-    size_t ids = 1 + SEAT_CLAIMS_MAX; /* a newcomer's */
-    room->size = 0;
-    for (struct seat *seat = seats->seats; seat < seats->seats + seats->used; seat++) {
-        if (seat->state != SEAT_FREE) {
-            room->taken[room->size++] = seat;
-            ids += 1 + claims_of(seat);
-        }
-    }
-    seats->used = room->size > 0 ? (uint32_t)(room->taken[room->size - 1] - seats->seats) + 1 : 0;
-    room->count_room = 2 * ids;
-    room->counts = alloc_zeroed(room->count_room, sizeof *room->counts);
-    for (size_t i = 0; i < room->size; i++)
-        count_seat(room, room->taken[i], room->taken[i]->state, 1);
+    if (!is_auto || !is_due_a_reading(room->seats, room->running == 0))
+        return true;
+    const int64_t promised = room->promised;
+    room_leave(room);
+    const struct machine machine = machine_read("");
+    if (!room_enter(room, visit->host, visit->patience))
+        return false;
+    capacity_update(&room->seats->capacity, &machine, max64(promised, room->promised), room->now);
     return true;
 }
 
-static void leave_room(const struct room *room)
+static struct seat *take_seat(const struct visit *visit, struct room *room)
 {
-    lock_release(&room->seats->lock);
-    free(room->counts);
-}
-
-static int full_claim(const struct room *room, const struct seat *seat)
-{
-    for (size_t i = 0; i < claims_of(seat); i++) {
-        if (count_of(room, seat->claims[i].pool)->running >= seat->claims[i].slots)
-            return (int)i;
+    const struct seat_wish *wish = visit->wish;
+    assert(wish->claim_count <= SEAT_CLAIMS_MAX);
+    struct seat seat = {
+        .state = wish->delay > 0 ? SEAT_DELAYED : SEAT_QUEUED,
+        .owner = host_member(visit->host)->token,
+        .rank = wish->rank,
+        .claim_count = (uint16_t)wish->claim_count,
+        .pid_namespace = wish->program != 0 ? machine_pid_namespace() : 0,
+        .client = wish->client,
+        .size = wish->program != 0 ? capacity_size(&room->seats->capacity, wish->program) : 0,
+    };
+    memcpy(seat.claims, wish->claims, wish->claim_count * sizeof *wish->claims);
+    for (size_t i = 0; i < wish->claim_count; i++) {
+        if (wish->claims[i].is_auto)
+            room->seats->last_size = seat.size;
     }
-    return NO_CLAIM;
-}
-
-/* The order of waiters: by plan, then by what the client has already, then by arrival. */
-static bool goes_before(const struct room *room, const struct seat *a, const struct seat *b,
-                        bool count_waiting)
-{
-    if (a->rank != b->rank)
-        return a->rank < b->rank;
-    const struct seat_count *of_a = count_of(room, a->client);
-    const struct seat_count *of_b = count_of(room, b->client);
-    const uint32_t held_by_a = of_a->running + (count_waiting ? of_a->waiting : 0);
-    const uint32_t held_by_b = of_b->running + (count_waiting ? of_b->waiting : 0);
-    return held_by_a != held_by_b ? held_by_a < held_by_b : a->ticket < b->ticket;
-}
-
-static void hand_out_slots(const struct room *room)
-{
-    for (;;) {
-        struct seat *first = NULL;
-        for (size_t i = 0; i < room->size; i++) {
-            struct seat *seat = room->taken[i];
-            if (seat->state == SEAT_QUEUED && full_claim(room, seat) == NO_CLAIM &&
-                (first == NULL || goes_before(room, seat, first, false)))
-                first = seat;
-        }
-        if (first == NULL)
-            return;
-        call(room, first, SEAT_RUNNING);
-    }
-}
-
-/* Drops the last in line if more than `most` wait: for a pool, or with 0, for anything. */
-static void trim_queue(const struct room *room, uint64_t pool, int64_t most)
-{
-    struct seat *last = NULL;
-    int64_t waiting = 0;
-    for (size_t i = 0; i < room->size; i++) {
-        struct seat *seat = room->taken[i];
-        if (pool != 0 ? seat->state != SEAT_QUEUED || !claims_pool(seat, pool)
-                      : !is_waiting(seat->state))
-            continue;
-        waiting++;
-        if (last == NULL || goes_before(room, last, seat, true))
-            last = seat;
-    }
-    if (waiting > most && last != NULL)
-        call(room, last, SEAT_DROPPED);
+    return room_add(room, &seat);
 }
 
 /* Runs it if it can run. Otherwise it, or someone behind it, may have to go. */
-static void join_queue(const struct room *room, struct seat *seat, const struct seat_wish *wish)
+static void join_queue(struct room *room, struct seat *seat)
 {
-    hand_out_slots(room);
-    for (size_t i = 0; i < claims_of(seat) && seat->state == SEAT_QUEUED; i++) {
-        if (seat->claims[i].queue < SEATS_MAX)
-            trim_queue(room, seat->claims[i].pool, seat->claims[i].queue);
-    }
-    if (is_waiting(seat->state))
-        trim_queue(room, 0, wish->max_waiting);
+    room_hand_out(room);
+    for (size_t i = 0; i < claims_of(seat) && seat->state == SEAT_QUEUED; i++)
+        room_trim(room, seat->claims[i].pool, seat->claims[i].queue);
 }
 
-static struct seat *take_seat(struct room *room, uint32_t owner, const struct seat_wish *wish)
+/* Moves a waiting seat on by the clock, and returns when it next must. */
+static int64_t keep_time(const struct visit *visit, struct room *room)
 {
-    assert(wish->claim_count <= SEAT_CLAIMS_MAX);
-    struct seats *seats = room->seats;
-    size_t number = 0;
-    while (number < room->size && room->taken[number] == &seats->seats[number])
-        number++;
-    if (number == SEATS_MAX)
-        return NULL;
-    struct seat *seat = &seats->seats[number];
-    seat->owner = owner;
-    seat->is_asleep = false;
-    seat->rank = wish->rank;
-    seat->client = wish->client;
-    seat->ticket = seats->tickets++;
-    seat->claim_count = (uint16_t)wish->claim_count;
-    memcpy(seat->claims, wish->claims, wish->claim_count * sizeof *wish->claims);
-    seat->state = wish->delay > 0 ? SEAT_DELAYED : SEAT_QUEUED;
-    seats->used = (uint32_t)max64(seats->used, (int64_t)number + 1);
-    count_seat(room, seat, seat->state, 1);
-    return room->taken[room->size++] = seat;
+    const struct seat_wish *wish = visit->wish;
+    struct seat *seat = visit->seating.seat;
+    const int64_t delay_end = visit->arrived + wish->delay;
+    if (seat->state == SEAT_DELAYED && room->now >= delay_end) {
+        room_move(room, seat, SEAT_QUEUED);
+        join_queue(room, seat);
+    }
+    if (seat->state == SEAT_QUEUED && room->now >= delay_end + wish->wait)
+        room_move(room, seat, SEAT_DROPPED);
+    if (is_waiting(seat->state))
+        room_trim(room, 0,
+                  room->oldest_wait > LONG_WAIT ? wish->max_waiting_long : wish->max_waiting);
+    return seat->state == SEAT_DELAYED ? delay_end : delay_end + wish->wait;
 }
 
 /* Fills in `seating` and returns true, once the seat runs or has been dropped. */
-static bool is_decided(const struct room *room, struct seating *seating)
+static bool is_decided(struct room *room, struct seating *seating)
 {
     struct seat *seat = seating->seat;
-    if (seat->state == SEAT_QUEUED)
-        seating->waited = true;
+    seating->waited = seating->waited || seat->state == SEAT_QUEUED;
     seat->is_asleep = is_waiting(seat->state);
     if (seat->is_asleep)
         return false;
-    for (size_t i = 0; i < claims_of(seat); i++)
-        seating->running[i] = count_of(room, seat->claims[i].pool)->running;
-    if (seat->state != SEAT_RUNNING) {
-        seating->full_claim = full_claim(room, seat);
-        seat->state = SEAT_FREE;
-        seating->seat = NULL;
+    seating->end = seat->state == SEAT_RUNNING ? SEATING_RUNS : SEATING_NO_ROOM;
+    for (size_t i = 0; i < claims_of(seat); i++) {
+        const struct claim *claim = &seat->claims[i];
+        seating->is_over[i] =
+            claim->is_dry && !(claim->is_auto && seat->is_beside) && room_is_over(room, claim, 0);
     }
+    if (seating->end == SEATING_NO_ROOM)
+        seating->obstacle = room_obstacle(room, seat);
+    seating->auto_slots = capacity_slots(&room->seats->capacity);
     return true;
 }
 
-/* Moves a waiting seat on by the clock, and returns how long after its arrival it next must. */
-static int64_t keep_time(const struct room *room, struct seat *seat, const struct seat_wish *wish,
-                         int64_t elapsed)
+struct sleeper {
+    struct seat *seat;
+    uint64_t ticket;
+    pid_t group;
+    int64_t since;
+};
+
+static size_t list_slot_holders(const struct room *room, const struct seat *own,
+                                struct sleeper holders[SLEEPERS_AT_ONCE])
 {
-    if (seat->state == SEAT_DELAYED && elapsed >= wish->delay) {
-        move_seat(room, seat, SEAT_QUEUED);
-        join_queue(room, seat, wish);
+    size_t count = 0;
+    for (size_t i = 0; i < room->size && count < SLEEPERS_AT_ONCE; i++) {
+        struct seat *seat = room->taken[i];
+        if (seat->state == SEAT_RUNNING && !seat->is_beside && seat->group > 0 &&
+            seat->pid_namespace == own->pid_namespace)
+            holders[count++] = (struct sleeper){seat, seat->ticket, seat->group, seat->since};
     }
-    if (seat->state == SEAT_QUEUED && elapsed >= wish->delay + wish->wait)
-        move_seat(room, seat, SEAT_DROPPED);
-    return wish->delay + (seat->state == SEAT_DELAYED ? 0 : wish->wait);
+    return count;
 }
 
-/* Returns when it is called, its time is up, or nobody has looked for the dead lately. */
-static void sleep_in_seat(const struct seats *seats, struct seat *seat, int64_t until)
+/* With no idle core to start beside them, sleepers could hold every slot. So they are looked for.
+ */
+static void excuse_sleepers(const struct visit *visit)
 {
-    const uint32_t state = seat->state;
-    for (int64_t left; is_waiting(state) && (left = until - clock_boot()) > 0;) {
-        word_wait(&seat->state, state, min64(left, SLEEP_MAX));
-        if (seat->state != state || is_time_to_look(seats))
+    struct sleeper holders[SLEEPERS_AT_ONCE];
+    struct room room;
+    if (!room_enter(&room, visit->host, BRIEF_PATIENCE))
+        return;
+    const size_t count = list_slot_holders(&room, visit->seating.seat, holders);
+    room_leave(&room);
+    size_t sleepers = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (machine_group_sleeps(holders[i].group))
+            holders[sleepers++] = holders[i];
+    }
+    const int64_t runnable = machine_runnable();
+    if (sleepers == 0 || !room_enter(&room, visit->host, BRIEF_PATIENCE))
+        return;
+    for (const struct sleeper *sleeper = holders; sleeper < holders + sleepers; sleeper++) {
+        if (sleeper->seat->ticket == sleeper->ticket &&
+            capacity_excuses(&room.seats->capacity, runnable, room.now - sleeper->since))
+            room_step_aside(&room, sleeper->seat);
+    }
+    room_hand_out(&room);
+    room_leave(&room);
+}
+
+/* What a waiter has to do before it next takes the lock. */
+struct rest {
+    uint32_t calls;
+    int64_t until;
+    bool searches;
+};
+
+static struct rest plan_rest(struct visit *visit, const struct room *room, int64_t until)
+{
+    const struct seats *seats = room->seats;
+    const struct seat *seat = visit->seating.seat;
+    struct rest rest = {seat->calls, until, false};
+    if (seats->lookout >= SEATS_MAX || seat != &seats->seats[seats->lookout])
+        return rest;
+    const bool is_filling = room->now - SPARE_RECENT < seats->spare_used;
+    const bool is_new = room->now - SPARE_RECENT < visit->arrived;
+    rest.until =
+        min64(until, room->now + (is_filling || is_new ? LOOKOUT_PAUSE_SHORT : LOOKOUT_PAUSE_LONG));
+    rest.searches = !is_filling && room->now >= visit->next_search;
+    if (rest.searches)
+        visit->next_search = room->now + SPARE_RECENT;
+    return rest;
+}
+
+/* False if the client has left. */
+static bool take_rest(const struct visit *visit, struct rest rest)
+{
+    const struct client_watch *watch = &visit->wish->watch;
+    struct seat *seat = visit->seating.seat;
+    if (rest.searches)
+        excuse_sleepers(visit);
+    do {
+        word_wait(&seat->calls, rest.calls, min64(max64(rest.until - clock_boot(), 1), SLEEP_MAX));
+        if (seat->calls == rest.calls && watch->has_left != NULL && watch->has_left(watch->context))
+            return false;
+    } while (seat->calls == rest.calls && clock_boot() < rest.until &&
+             !room_is_due_a_look(host_seats(visit->host)));
+    return true;
+}
+
+static void wait_for_turn(struct visit *visit)
+{
+    struct seating *seating = &visit->seating;
+    for (struct room room; enter_informed(visit, &room);) {
+        if (seating->seat != NULL) {
+            room_hand_out(&room);
+        } else if ((seating->seat = take_seat(visit, &room)) != NULL) {
+            join_queue(&room, seating->seat);
+        } else {
+            seating->end = SEATING_NO_ROOM;
+            room_leave(&room);
             return;
+        }
+        const struct rest rest = plan_rest(visit, &room, keep_time(visit, &room));
+        const bool decided = is_decided(&room, seating);
+        room_leave(&room);
+        if (decided)
+            return;
+        if (!take_rest(visit, rest)) {
+            seating->end = SEATING_ABANDONED;
+            return;
+        }
     }
 }
 
 struct seating slots_enter(struct host *host, const struct seat_wish *wish, int64_t patience)
 {
-    const int64_t arrived = clock_boot();
-    struct seating seating = {.full_claim = NO_CLAIM};
-    struct room room;
-    while (enter_room(&room, host, patience)) {
-        if (seating.seat != NULL) {
-            hand_out_slots(&room);
-        } else if ((seating.seat = take_seat(&room, host_member(host)->token, wish)) != NULL) {
-            join_queue(&room, seating.seat, wish);
-        } else {
-            leave_room(&room);
-            return seating;
-        }
-        const int64_t next = keep_time(&room, seating.seat, wish, clock_boot() - arrived);
-        const bool decided = is_decided(&room, &seating);
-        leave_room(&room);
-        if (decided)
-            return seating;
-        sleep_in_seat(room.seats, seating.seat, arrived + next);
-    }
-    if (seating.seat != NULL)
-        seating.seat->state = SEAT_FREE;
-    return (struct seating){.broken = true, .full_claim = NO_CLAIM};
+    struct visit visit = {host,         wish, patience,
+                          clock_boot(), 0,    {.end = SEATING_NO_LOCK, .obstacle = NO_CLAIM}};
+    wait_for_turn(&visit);
+    struct seating *seating = &visit.seating;
+    if (seating->end == SEATING_ABANDONED) /* it may have been the lookout, or just got a slot */
+        slots_leave(host, seating->seat, 0, 0);
+    else if (seating->end != SEATING_RUNS && seating->seat != NULL)
+        seating->seat->state = SEAT_FREE;
+    if (seating->end != SEATING_RUNS)
+        seating->seat = NULL;
+    return *seating;
 }
 
-void slots_leave(struct host *host, struct seat *seat)
+void slots_note_group(struct seat *seat, pid_t group)
+{
+    seat->group = group;
+}
+
+void slots_step_aside(struct host *host, struct seat *seat)
+{
+    struct room room;
+    if (!room_enter(&room, host, BRIEF_PATIENCE))
+        return;
+    room_step_aside(&room, seat);
+    room_hand_out(&room);
+    room_leave(&room);
+}
+
+void slots_leave(struct host *host, struct seat *seat, uint64_t program, int64_t size)
 {
     seat->state = SEAT_FREE;
     struct room room;
-    if (enter_room(&room, host, BRIEF_PATIENCE)) {
-        hand_out_slots(&room);
-        leave_room(&room);
+    if (!room_enter(&room, host, BRIEF_PATIENCE))
+        return;
+    if (program != 0 && size > 0)
+        capacity_learn_size(&room.seats->capacity, program, size, room.now);
+    room_hand_out(&room);
+    room_leave(&room);
+}
+
+static void add_capacity(const struct room *room, int64_t beside, struct crowd *crowd)
+{
+    struct capacity capacity = room->seats->capacity;
+    if (capacity.read_at == 0) {
+        const struct machine machine = machine_read("");
+        capacity_update(&capacity, &machine, 0, room->now);
+    }
+    crowd->cores = capacity.cores;
+    crowd->capacity = capacity_slots(&capacity) + beside;
+    crowd->program_size = room->seats->last_size;
+    crowd->bound = capacity.has_cpu_quota ? BOUND_BY_QUOTA : BOUND_BY_CORES;
+    if (capacity.is_pressed && crowd->running > 0)
+        crowd->bound = BOUND_BY_PRESSURE;
+    if (crowd->program_size <= 0) {
+        crowd->bound = room->seats->capacity.read_at != 0 ? BOUND_BY_POOL : crowd->bound;
+        return;
+    }
+    const int64_t left = max64(capacity_memory_left(&capacity, room->promised), 0);
+    const int64_t fitting = max64(crowd->running + left / crowd->program_size, 1);
+    if (fitting <= crowd->capacity) {
+        crowd->capacity = fitting;
+        crowd->bound = BOUND_BY_MEMORY;
     }
 }
 
@@ -310,17 +313,19 @@ struct crowd slots_crowd(struct host *host, uint64_t limit)
 {
     struct crowd crowd = {0};
     struct room room;
-    if (!enter_room(&room, host, BRIEF_PATIENCE))
+    if (!room_enter(&room, host, BRIEF_PATIENCE))
         return crowd;
-    hand_out_slots(&room);
+    int64_t beside = 0;
     for (size_t i = 0; i < room.size; i++) {
         const struct seat *seat = room.taken[i];
         bool counts = limit == 0;
         for (size_t claim = 0; claim < claims_of(seat); claim++)
             counts = counts || seat->claims[claim].limit == limit;
         crowd.running += counts && seat->state == SEAT_RUNNING;
+        beside += counts && seat->state == SEAT_RUNNING && seat->is_beside;
         crowd.waiting += counts && is_waiting(seat->state);
     }
-    leave_room(&room);
+    add_capacity(&room, beside, &crowd);
+    room_leave(&room);
     return crowd;
 }

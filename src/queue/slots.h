@@ -1,36 +1,59 @@
 /* Who may run now, and who waits: one fair queue for all the processes of a host. */
 #pragma once
 
-#include "host/host.h"
+#include <sys/types.h>
+
+#include "queue/room.h"
+
+/* Tells whether the client has gone. `has_left` may be NULL. */
+struct client_watch {
+    bool (*has_left)(void *context);
+    void *context;
+};
 
 struct seat_wish {
     uint32_t rank;
     uint64_t client;
-    int64_t delay; /* before it may ask for its slots */
-    int64_t wait;  /* for them, at most */
+    uint64_t program; /* the hash of a CGI program that has an automatic claim, or else 0 */
+    int64_t delay;    /* before it may ask for its slots */
+    int64_t wait;     /* for them, at most */
     int64_t max_waiting;
+    int64_t max_waiting_long; /* once the queue has stopped moving quickly */
+    struct client_watch watch;
     size_t claim_count;
     struct claim claims[SEAT_CLAIMS_MAX];
 };
 
-enum { NO_CLAIM = -1 };
+enum seating_end { SEATING_RUNS, SEATING_NO_ROOM, SEATING_ABANDONED, SEATING_NO_LOCK };
 
 struct seating {
-    struct seat *seat; /* NULL if there was no room */
-    bool waited;       /* for a slot */
-    bool broken;       /* the queue's lock could not be had */
-    int full_claim;    /* the claim that had no slot, or NO_CLAIM */
-    /* For each claim, how many hold a slot of its pool, this request included. */
-    uint32_t running[SEAT_CLAIMS_MAX];
+    enum seating_end end;
+    struct seat *seat;             /* if it runs */
+    bool waited;                   /* for a slot */
+    int obstacle;                  /* with no room, the claim that had none, or NO_CLAIM */
+    int64_t auto_slots;            /* that an automatic pool has */
+    bool is_over[SEAT_CLAIMS_MAX]; /* if it runs, the dry claims that would have held it back */
 };
 
 /* Blocks until the request has all of its slots, or cannot have them. */
 struct seating slots_enter(struct host *host, const struct seat_wish *wish, int64_t patience);
-void slots_leave(struct host *host, struct seat *seat);
+/* Names the seat's CGI program, so that its automatic slots can go to others while it sleeps. */
+void slots_note_group(struct seat *seat, pid_t group);
+/* Frees its automatic slots, for a request that a FastCGI app has taken into its own pool. */
+void slots_step_aside(struct host *host, struct seat *seat);
+/* `size` is the most memory that the seat's `program` took, or 0 if that is not known. */
+void slots_leave(struct host *host, struct seat *seat, uint64_t program, int64_t size);
+
+enum bound { BOUND_BY_CORES, BOUND_BY_QUOTA, BOUND_BY_PRESSURE, BOUND_BY_MEMORY, BOUND_BY_POOL };
 
 struct crowd {
     int64_t running;
     int64_t waiting;
+    /* What `concurrent = auto` comes to just now, and why it is no more. */
+    int64_t capacity;
+    enum bound bound;
+    int64_t cores;
+    int64_t program_size;
 };
 
 /* Under the limit with this host_id, or with 0, under any. */

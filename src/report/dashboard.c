@@ -96,6 +96,8 @@ static void write_limit(struct text *out, struct arena *arena, const struct limi
     if (limit->concurrent > 0)
         text_printf(out, " &nbsp;%" PRId64 " running, %" PRId64 " waiting", view->crowd.running,
                     view->crowd.waiting);
+    if (limit->is_auto)
+        text_printf(out, " <span class=faint>(%s)</span>", describe_capacity(arena, view));
     text_put(out, "\n<div class=charts>\n");
     for (size_t i = 0; i < COUNT_OF(charts); i++)
         write_chart(out, arena, view, minute, &charts[i]);

@@ -1,5 +1,6 @@
 #include "report/overview.h"
 
+#include <inttypes.h>
 #include <sys/stat.h>
 
 #include "config/describe.h"
@@ -36,6 +37,7 @@ static struct limit_view view_of(const struct store *store, const struct limit *
     }
     if (limit->concurrent > 0)
         view.crowd = slots_crowd(host, limit->host_id);
+    view.concurrent = limit->is_auto ? view.crowd.capacity : limit->concurrent;
     return view;
 }
 
@@ -92,4 +94,24 @@ const char *format_time(struct arena *arena, int64_t wall)
     if (gmtime_r(&seconds, &date) != NULL)
         strftime(text, sizeof text, "%Y-%m-%d %H:%M UTC", &date);
     return arena_string(arena, text);
+}
+
+const char *const bound_names[] = {"cores", "cpu-quota", "pressure", "memory", "app-pool"};
+
+const char *describe_capacity(struct arena *arena, const struct limit_view *view)
+{
+    const struct crowd *crowd = &view->crowd;
+    const char *cores =
+        arena_printf(arena, "%" PRId64 " core%s", crowd->cores, crowd->cores == 1 ? "" : "s");
+    const char *const bounds[] = {
+        [BOUND_BY_CORES] = arena_printf(arena, "%s; more start while programs sleep", cores),
+        [BOUND_BY_QUOTA] =
+            arena_printf(arena, "a CPU quota of %s; more start while programs sleep", cores),
+        [BOUND_BY_PRESSURE] = "a machine that is short of memory or waiting for its disk",
+        [BOUND_BY_MEMORY] = arena_printf(arena, "free memory, for a program of %" PRId64 " MB",
+                                         crowd->program_size >> 20),
+        [BOUND_BY_POOL] = "the FastCGI app's own pool; more start as it takes them",
+    };
+    return arena_printf(arena, "%" PRId64 " at once now, bound by %s", crowd->capacity,
+                        bounds[crowd->bound]);
 }

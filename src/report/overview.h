@@ -14,7 +14,10 @@ struct limit_view {
     int64_t clients;
     const char *warning; /* for the admin, or NULL */
     struct crowd crowd;
+    int64_t concurrent; /* the setting, or what `auto` comes to now */
 };
+
+extern const char *const bound_names[];
 
 struct store_view {
     const char *name;
@@ -34,6 +37,8 @@ struct overview {
 };
 
 struct overview overview_take(const struct limiter *limiter, struct arena *arena);
+/* "4 at once, bound by 2 cores; ..." for a limit with `concurrent = auto`. */
+const char *describe_capacity(struct arena *arena, const struct limit_view *view);
 /* The sum for `minutes` minutes, up to and with `last_minute`. */
 int64_t history_sum(const struct limit_view *view, enum outcome outcome, int64_t last_minute,
                     int64_t minutes);

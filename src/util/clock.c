@@ -1,22 +1,10 @@
 #include "util/clock.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-/* What cannot be read is left as zeros. */
-static void read_small_file(const char *path, char *text, size_t size)
-{
-    memset(text, 0, size);
-    const int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return;
-    if (read(fd, text, size - 1) < 0)
-        text[0] = '\0';
-    close(fd);
-}
+#include "util/file.h"
 
 static int64_t read_us(clockid_t clock)
 {
@@ -31,7 +19,7 @@ static int64_t namespace_offset_us;
 __attribute__((constructor)) static void read_namespace_offset(void)
 {
     char offsets[128];
-    read_small_file("/proc/self/timens_offsets", offsets, sizeof offsets);
+    file_read_small("/proc/self/timens_offsets", offsets, sizeof offsets);
     char *rest = strstr(offsets, "boottime");
     if (rest == NULL)
         return;
@@ -69,5 +57,5 @@ void clock_sleep(int64_t duration)
 
 void clock_boot_id(char id[BOOT_ID_SIZE])
 {
-    read_small_file("/proc/sys/kernel/random/boot_id", id, BOOT_ID_SIZE);
+    file_read_small("/proc/sys/kernel/random/boot_id", id, BOOT_ID_SIZE);
 }

@@ -25,6 +25,17 @@ bool file_read(const char *path, size_t limit, struct text *content)
     return size == 0;
 }
 
+void file_read_small(const char *path, char *text, size_t size)
+{
+    memset(text, 0, size);
+    const int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    if (read(fd, text, size - 1) < 0)
+        text[0] = '\0';
+    close(fd);
+}
+
 bool file_write_all(int fd, const void *bytes, size_t size)
 {
     for (size_t done = 0; done < size;) {

@@ -12,6 +12,8 @@
 
 /* Appends a file to `content`. False sets errno: EFBIG past `limit` bytes. */
 bool file_read(const char *path, size_t limit, struct text *content);
+/* The start of a file of the kernel's, with one read. What is left of `text` is zeros. */
+void file_read_small(const char *path, char *text, size_t size);
 /* False sets errno. */
 bool file_write_all(int fd, const void *bytes, size_t size);
 /* A file with no name. NULL sets errno. */

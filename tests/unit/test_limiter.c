@@ -265,8 +265,8 @@ static pid_t fork_busy_worker(const struct decision *decision)
         return child;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (;;) {
-        const struct admission admission = limiter_admit(decision);
-        limiter_leave(&admission);
+        const struct admission admission = limiter_admit(decision, &(struct admission_terms){0});
+        limiter_leave(&admission, 0);
     }
 }
 
@@ -285,10 +285,11 @@ TEST(no_request_runs_without_its_slot)
         assert_int_equal(kill(other, SIGCONT), 0);
         clock_sleep(1);
         assert_true(kill(other, SIGSTOP) == 0 && waitpid(other, NULL, WUNTRACED) == other);
-        const struct admission admission = limiter_admit(visit(&shared, ANN, "/"));
+        const struct admission admission =
+            limiter_admit(visit(&shared, ANN, "/"), &(struct admission_terms){0});
         if (admission.seat == NULL)
             status = passes(&admission.decision) ? 200 : refusal_status(&admission.decision);
-        limiter_leave(&admission);
+        limiter_leave(&admission, 0);
     }
     assert_true(kill(other, SIGKILL) == 0 && waitpid(other, NULL, 0) == other);
     assert_int_equal(status, 503);

@@ -211,6 +211,7 @@ static struct seating ask_for_slot(uint64_t client)
     const struct seat_wish wish = {.client = client,
                                    .wait = MINUTE,
                                    .max_waiting = WAITERS,
+                                   .max_waiting_long = WAITERS,
                                    .claim_count = 1,
                                    .claims = {{1, 1, SLOTS, WAITERS}}};
     return slots_enter(host, &wish, 10 * SECOND);
@@ -225,7 +226,7 @@ static void *wait_and_run(void *thread)
         over_the_cap++;
     served++;
     running--;
-    slots_leave(host, seating.seat);
+    slots_leave(host, seating.seat, 0, 0);
     return NULL;
 }
 
@@ -244,7 +245,7 @@ TEST(the_cap_holds_with_a_full_queue_and_everyone_is_served)
     assert_null(ask_for_slot(2).seat);
     assert_int_equal(served, 0);
     for (int i = 0; i < SLOTS; i++)
-        slots_leave(host, first[i]);
+        slots_leave(host, first[i], 0, 0);
     for (int i = 0; i < WAITERS; i++)
         pthread_join(threads[i], NULL);
     assert_int_equal(served, WAITERS);
