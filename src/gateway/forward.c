@@ -9,6 +9,7 @@
 
 #include "answer/head.h"
 #include "gateway/upload.h"
+#include "util/backlog.h"
 #include "util/log.h"
 #include "util/number.h"
 
@@ -61,7 +62,7 @@ static void listen_to_server(struct delivery *delivery)
 static void ask_if_taken(struct delivery *delivery, int64_t now)
 {
     const int64_t pause = min64(TAKEN_DELAY + (now - delivery->run.started) / 8, TAKEN_DELAY_MAX);
-    const bool is_taken = socket_is_accepted(delivery->run.watches[WATCH_OUTPUT].fd);
+    const bool is_taken = !socket_is_in_backlog(delivery->run.watches[WATCH_OUTPUT].fd);
     delivery->ask_if_taken_at = is_taken ? INT64_MAX : now + pause;
     if (is_taken)
         limiter_note_taken(delivery->admission);

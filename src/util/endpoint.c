@@ -1,16 +1,11 @@
 #include "util/endpoint.h"
 
 #include <errno.h>
-#include <linux/inet_diag.h>
-#include <linux/netlink.h>
-#include <linux/sock_diag.h>
-#include <linux/sockios.h>
 #include <netdb.h>
 #include <netinet/tcp.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/time.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -237,55 +232,4 @@ void socket_set_patience(int fd, int64_t patience)
     const struct timeval time = {.tv_sec = patience / SECOND, .tv_usec = patience % SECOND * 1000};
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &time, sizeof time);
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &time, sizeof time);
-}
-
-static void set_end(const struct sockaddr_storage *end, __be16 *port, __be32 address[4])
-{
-    const struct sockaddr_in *ipv4 = (const void *)end;
-    const struct sockaddr_in6 *ipv6 = (const void *)end;
-    *port = ipv4->sin_port;
-    if (end->ss_family == AF_INET)
-        address[0] = ipv4->sin_addr.s_addr;
-    else
-        memcpy(address, &ipv6->sin6_addr, sizeof ipv6->sin6_addr);
-}
-
-/* Asks the kernel about the other end, which has no inode until it is accepted. */
-static bool waits_in_local_backlog(const struct sockaddr_storage *ours,
-                                   const struct sockaddr_storage *theirs)
-{
-    struct {
-        struct nlmsghdr head;
-        struct inet_diag_req_v2 body;
-    } ask = {{sizeof ask, SOCK_DIAG_BY_FAMILY, NLM_F_REQUEST, 0, 0},
-             {.sdiag_family = (uint8_t)ours->ss_family,
-              .sdiag_protocol = IPPROTO_TCP,
-              .id.idiag_cookie = {INET_DIAG_NOCOOKIE, INET_DIAG_NOCOOKIE}}};
-    struct {
-        struct nlmsghdr head;
-        struct inet_diag_msg body;
-    } answer;
-    set_end(theirs, &ask.body.id.idiag_sport, ask.body.id.idiag_src);
-    set_end(ours, &ask.body.id.idiag_dport, ask.body.id.idiag_dst);
-    const int kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    if (kernel < 0)
-        return false;
-    const bool is_known = send(kernel, &ask, sizeof ask, 0) > 0 &&
-                          recv(kernel, &answer, sizeof answer, MSG_DONTWAIT) == sizeof answer &&
-                          answer.head.nlmsg_type == SOCK_DIAG_BY_FAMILY;
-    close(kernel);
-    return is_known && answer.body.idiag_inode == 0;
-}
-
-bool socket_is_accepted(int fd)
-{
-    struct sockaddr_storage ours = {0};
-    struct sockaddr_storage theirs = {0};
-    if (getpeername(fd, (struct sockaddr *)&theirs, &(socklen_t){sizeof theirs}) != 0)
-        return true;
-    int unread = 0;
-    if (theirs.ss_family == AF_UNIX)
-        return ioctl(fd, SIOCOUTQ, &unread) != 0 || unread == 0;
-    getsockname(fd, (struct sockaddr *)&ours, &(socklen_t){sizeof ours});
-    return !waits_in_local_backlog(&ours, &theirs);
 }

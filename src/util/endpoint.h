@@ -1,7 +1,6 @@
 /* A socket's address as people write it: a path, 127.0.0.1:9000, [::1]:9000 or host:9000. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/socket.h>
 
@@ -24,5 +23,3 @@ int endpoint_connect(const char *text, const struct endpoint *parsed, int64_t pa
                      const char **lookup_problem);
 /* Makes each blocking read or write on a socket give up after `patience`. */
 void socket_set_patience(int fd, int64_t patience);
-/* Whether a connection that we have written to has left its server's backlog, or may have. */
-bool socket_is_accepted(int fd);

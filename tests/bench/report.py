@@ -53,7 +53,8 @@ def amount(number, unit):
 
 def target(row):
     if row.at_most is not None:
-        return f"at most {row.at_most:,g} {row.unit}".replace(" %", "%").strip()
+        unit = f" {row.unit}" if row.ratio is None else "x"
+        return f"at most {row.at_most:,g}{unit}".replace(" %", "%").strip()
     if row.at_least is None:
         return ""
     return amount(row.at_least, row.unit) if row.ratio is None else f"{row.at_least:.3g}x"

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import crawl
 import decisions
+import honest
 import operations
 import report
 import web
@@ -21,6 +22,7 @@ BENCHMARKS = {function.__name__.replace("_", "-"): function for function in (
     decisions.threads, decisions.processes, decisions.flood, decisions.scrape, decisions.million,
     decisions.long_log, decisions.policy, decisions.redis_store,
     web.lighttpd, web.nginx, web.apache, web.nginx_kept, web.cgi, web.php, crawl.crawl,
+    honest.slow, honest.images, honest.hungry, honest.waiting,
     operations.memory, operations.plain, operations.replay, operations.commands,
     operations.reload, operations.body)}
 

@@ -161,11 +161,12 @@ http {{
     return port
 
 
-def lighttpd(lab, routes):
+def lighttpd(lab, routes, more=""):
     """A route is a Backend. /tiny.cgi is run by mod_cgi."""
     folder, port = lab.new_folder("lighttpd"), free_port()
     backends = ", ".join(
-        f'"/{name}" => (("socket" => "{backend.socket}", "check-local" => "disable"))'
+        f'"/{name}" => (("socket" => "{backend.socket}",'
+        f' "check-local" => "{"enable" if name.endswith("/") else "disable"}"))'
         for name, backend in routes.items())
     (folder / "lighttpd.conf").write_text(f"""
 server.modules = ("mod_fastcgi", "mod_cgi")
@@ -175,6 +176,7 @@ server.document-root = "{site(lab)}"
 server.max-keep-alive-requests = 65535
 cgi.assign = ("/tiny.cgi" => "")
 fastcgi.server = ({backends})
+{more}
 """)
     lab.start([find_program("lighttpd"), "-D", "-f", folder / "lighttpd.conf"], port)
     return port
