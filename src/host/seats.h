@@ -57,6 +57,7 @@ struct seats {
     uint32_t lookout; /* the waiter that watches the machine for all */
     uint64_t tickets;
     _Atomic int64_t looked;       /* when the seats of dead processes were last freed */
+    _Atomic int64_t visited;      /* when a waiter last set out to do that */
     _Atomic int64_t next_reading; /* of the machine */
     int64_t spare_used;           /* when a program last started beside the slots */
     int64_t last_size; /* of the program that was asked for last, or 0 for a FastCGI app */

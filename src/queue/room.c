@@ -47,9 +47,16 @@ static void count_seat(struct room *room, const struct seat *seat, enum seat_sta
     }
 }
 
-bool room_is_due_a_look(const struct seats *seats)
+static bool is_long_ago(int64_t then)
 {
-    return (uint64_t)clock_boot() - (uint64_t)seats->looked >= LOOK_INTERVAL;
+    return (uint64_t)clock_boot() - (uint64_t)then >= LOOK_INTERVAL;
+}
+
+bool room_needs_a_visit(struct seats *seats)
+{
+    int64_t visited = seats->visited;
+    return is_long_ago(seats->looked) && is_long_ago(visited) &&
+           atomic_compare_exchange_strong(&seats->visited, &visited, clock_boot());
 }
 
 static void free_seats_of_the_dead(struct seats *seats, const struct member *self)
@@ -72,7 +79,7 @@ bool room_enter(struct room *room, struct host *host, int64_t patience)
     if (!lock_take(&seats->lock, host_member(host), patience))
         return false;
     seats->used = (uint32_t)min_size(seats->used, SEATS_MAX);
-    if (room_is_due_a_look(seats))
+    if (is_long_ago(seats->looked))
         free_seats_of_the_dead(seats, host_member(host));
     *room = (struct room){.seats = seats, .now = clock_boot(), .spare = -1};
     room->taken = alloc_resize(NULL, seats->used + 1, sizeof(struct seat *));

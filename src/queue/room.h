@@ -20,8 +20,8 @@ struct room {
 
 bool room_enter(struct room *room, struct host *host, int64_t patience);
 void room_leave(struct room *room);
-/* Whether nobody has looked for the seats of dead processes lately. It needs no lock. */
-bool room_is_due_a_look(const struct seats *seats);
+/* True for one waiter, if nobody has looked for the seats of dead processes lately. No lock. */
+bool room_needs_a_visit(struct seats *seats);
 
 /* Gives `seat` a place, and returns that. NULL if there is none. */
 struct seat *room_add(struct room *room, const struct seat *seat);

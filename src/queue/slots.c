@@ -213,7 +213,7 @@ static bool take_rest(const struct visit *visit, struct rest rest)
         if (seat->calls == rest.calls && watch->has_left != NULL && watch->has_left(watch->context))
             return false;
     } while (seat->calls == rest.calls && clock_boot() < rest.until &&
-             !room_is_due_a_look(host_seats(visit->host)));
+             !room_needs_a_visit(host_seats(visit->host)));
     return true;
 }
 
