@@ -42,6 +42,7 @@ static const char *status_reason(int status)
         [403] = "Forbidden",
         [404] = "Not Found",
         [405] = "Method Not Allowed",
+        [408] = "Request Timeout",
         [413] = "Content Too Large",
         [429] = "Too Many Requests",
         [431] = "Request Header Fields Too Large",
@@ -271,8 +272,9 @@ struct reply reply_of_error(int status, const struct decision *decision,
         .status = status,
         .type = "about:blank",
         .title = status_reason(status),
-        .detail = status == 413
-                      ? "The request's body is larger than this site accepts."
+        .detail = status == 413 ? "The request's body is larger than this site accepts."
+                  : status == 408
+                      ? "The request's body came too slowly."
                       : "The request could not be served. The server's error log says why.",
         .server = &no_settings,
     };

@@ -15,6 +15,7 @@ enum {
     /* A process that crashes closes its output a moment before its end can be seen. */
     EXIT_PATIENCE = 100,
     INTERIM_HEADS_MAX = 8,
+    INPUT_PIECE_SIZE = 32 * 1024,
 };
 
 void close_fd(int *fd)
@@ -30,7 +31,7 @@ void app_start(struct app_run *run, const struct app_call *call)
     *run = (struct app_run){
         .call = *call, .result.cpu_ms = -1, .started = now, .last_heard = now, .input = -1};
     for (int i = 0; i < WATCHES; i++)
-        run->watches[i] = (struct pollfd){.fd = -1, .events = POLLIN};
+        run->watches[i] = (struct pollfd){.fd = -1, .events = i == WATCH_INPUT ? POLLOUT : POLLIN};
     if (call->route->failure != 0) {
         app_fail(run, call->route->failure, "%s", call->route->reason);
         return;
@@ -57,12 +58,14 @@ void app_fail(struct app_run *run, int status, const char *format, ...)
     run->stopped = true;
 }
 
-void app_restart_timeout(struct app_run *run)
+void app_excuse(struct app_run *run, int64_t duration)
 {
-    run->last_heard = clock_boot();
+    run->started += duration;
+    run->last_heard += duration;
 }
 
-int64_t app_time_left(struct app_run *run, int64_t now)
+/* How long it may yet be waited for; 0 once it has stopped, as it does when its time is up. */
+static int64_t time_left(struct app_run *run, int64_t now)
 {
     if (run->stopped)
         return 0;
@@ -77,50 +80,58 @@ int64_t app_time_left(struct app_run *run, int64_t now)
     return max64(min64(silence_left, total_left), 0);
 }
 
+/* An app must not take half a body for a whole one, so if it breaks off, no end is queued. */
+static void queue_next_input(struct app_run *run)
+{
+    text_clear(&run->queued_input);
+    run->input_sent = 0;
+    char *piece = alloc_resize(NULL, INPUT_PIECE_SIZE, 1);
+    const ssize_t size = request_read(run->call.request, piece, INPUT_PIECE_SIZE);
+    if (size < 0)
+        app_fail(run, 503, "the request's body cannot be read back from the spool");
+    else
+        run->driver->queue_input(run, piece, (size_t)size);
+    run->input_has_ended = size <= 0;
+    free(piece);
+}
+
+/* Gives the app what it will take without waiting. Returns whether there is more. */
+static bool give_input(struct app_run *run)
+{
+    struct text *queued = &run->queued_input;
+    while (run->input_sent < queued->size || (run->input >= 0 && !run->input_has_ended)) {
+        if (run->input_sent == queued->size) {
+            queue_next_input(run);
+            continue;
+        }
+        const ssize_t written =
+            write(run->input, queued->bytes + run->input_sent, queued->size - run->input_sent);
+        if (written < 0 && errno == EAGAIN)
+            return true;
+        if (written < 0) {
+            run->input_has_ended = true;
+            run->input_sent = queued->size;
+            break;
+        }
+        run->input_sent += (size_t)written;
+        run->last_heard = clock_boot();
+    }
+    return false;
+}
+
 bool app_poll(struct app_run *run, struct wakeup *wakeup)
 {
+    run->watches[WATCH_INPUT].fd = give_input(run) ? run->input : -1;
     const int64_t now = clock_boot();
-    const int64_t patience = min64(app_time_left(run, now), max64(wakeup->at - now, 0));
+    const int64_t patience = min64(time_left(run, now), max64(wakeup->at - now, 0));
     if (run->stopped)
         return false;
-    struct pollfd *callers = &run->watches[WATCH_CALLER];
-    callers->fd = wakeup->fd;
+    run->watches[WATCH_CALLER] = wakeup->watch;
     const int ready = poll(run->watches, WATCHES, (int)min64(patience, HOUR));
     if (ready < 0 && errno != EINTR)
         app_fail(run, 502, "cannot wait for it: %s", strerror(errno));
-    wakeup->by_fd = ready > 0 && callers->revents != 0;
+    wakeup->watch = run->watches[WATCH_CALLER];
     return ready > 0;
-}
-
-void app_queue_input(struct app_run *run, const char *bytes, size_t size)
-{
-    assert(run->input >= 0 && run->input_sent == run->queued_input.size);
-    text_clear(&run->queued_input);
-    run->input_sent = 0;
-    run->driver->queue_input(run, bytes, size);
-}
-
-enum app_progress app_send_input(struct app_run *run, int patience)
-{
-    const struct text *queued = &run->queued_input;
-    while (run->input_sent < queued->size) {
-        const ssize_t written =
-            write(run->input, queued->bytes + run->input_sent, queued->size - run->input_sent);
-        if (written <= 0 && errno != EAGAIN)
-            return APP_ENDED;
-        if (written <= 0) {
-            poll(&(struct pollfd){.fd = run->input, .events = POLLOUT}, 1, patience);
-            return APP_NOT_YET;
-        }
-        run->input_sent += (size_t)written;
-        app_restart_timeout(run);
-    }
-    return APP_READY;
-}
-
-void app_abort(const struct app_run *run)
-{
-    run->driver->abort(run);
 }
 
 static bool is_writing(const struct app_run *run)
@@ -138,7 +149,7 @@ static struct piece read_output(struct app_run *run, struct wakeup *wakeup)
     const struct piece output =
         is_writing(run) ? run->driver->read(run, wakeup) : (struct piece){0};
     if (output.size > 0)
-        app_restart_timeout(run);
+        run->last_heard = clock_boot();
     return output;
 }
 
@@ -234,13 +245,11 @@ enum app_progress app_read_body(struct app_run *run, struct wakeup *wakeup, stru
     return piece->size > 0 ? APP_READY : lack_of_progress(run);
 }
 
-void app_wait(struct app_run *run)
+void app_wait(struct app_run *run, struct wakeup *wakeup)
 {
-    assert(!is_writing(run));
-    while (!run->stopped && run->stage == APP_WORKING_ON)
-        run->driver->read(run, &(struct wakeup){.at = INT64_MAX, .fd = -1});
-    if (run->driver != NULL && run->driver->let_go != NULL)
-        run->driver->let_go(run);
+    assert(run->stage == APP_WORKING_ON);
+    if (!run->stopped)
+        run->driver->read(run, wakeup);
 }
 
 static bool has_sent_all(const struct app_run *run)
@@ -252,11 +261,13 @@ static bool has_sent_all(const struct app_run *run)
 
 struct app_result app_finish(struct app_run *run)
 {
+    if (run->driver != NULL && run->driver->let_go != NULL)
+        run->driver->let_go(run);
     if (run->driver != NULL)
         run->driver->judge(run, missing_part(run));
     if (run->input != run->watches[WATCH_OUTPUT].fd)
         close_fd(&run->input);
-    for (int i = 0; i < WATCH_CALLER; i++)
+    for (int i = 0; i < WATCH_INPUT; i++)
         close_fd(&run->watches[i].fd);
     text_free(&run->queued_input);
     text_free(&run->head);

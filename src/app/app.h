@@ -4,12 +4,12 @@
  *
  *     app_start -> app_read_head -> app_read_body ... -> app_wait -> app_finish
  *
- * while another thread may give it input. Once a run has stopped, the other steps are quick.
+ * Whenever it waits, it gives the app more of the request's body, which must be there to be read.
+ * Once a run has stopped, the other steps are quick.
  */
 #pragma once
 
 #include <poll.h>
-#include <stdatomic.h>
 
 #include "app/output.h"
 #include "app/packets.h"
@@ -42,7 +42,7 @@ enum app_stage {
     APP_DIED,       /* by a signal, or by closing its connection */
 };
 
-enum app_watch { WATCH_OUTPUT, WATCH_ERRORS, WATCH_EXIT, WATCH_CALLER, WATCHES };
+enum app_watch { WATCH_OUTPUT, WATCH_ERRORS, WATCH_EXIT, WATCH_INPUT, WATCH_CALLER, WATCHES };
 
 /* An app's standard error, on its way to the log. Starts zeroed. */
 struct error_stream {
@@ -58,13 +58,14 @@ struct app_run {
     bool stopped;         /* it failed, or the caller gave it up; it is to be ended */
     bool output_unwanted; /* the caller sets it: nobody takes the answer any more */
     int64_t started;
-    _Atomic int64_t last_heard;
+    int64_t last_heard;
     int64_t output_closed; /* when, or 0 */
     struct pollfd watches[WATCHES];
 
     int input; /* -1 if there is no body. For FastCGI it is the output's socket. */
     struct text queued_input;
     size_t input_sent;
+    bool input_has_ended; /* its end is queued, or the app takes no more */
 
     struct text head;
     int interim_heads;
@@ -81,8 +82,7 @@ struct app_run {
 /* What else ends a wait for the app, so that the caller can see to its own work. */
 struct wakeup {
     int64_t at;
-    int fd;     /* when it is readable; -1 for none */
-    bool by_fd; /* set if it is */
+    struct pollfd watch; /* its `revents` are set */
 };
 
 enum app_progress { APP_NOT_YET, APP_READY, APP_ENDED };
@@ -92,24 +92,13 @@ void app_start(struct app_run *run, const struct app_call *call);
 enum app_progress app_read_head(struct app_run *run, struct wakeup *wakeup);
 /* The piece is not empty, and lasts until the next call. */
 enum app_progress app_read_body(struct app_run *run, struct wakeup *wakeup, struct piece *piece);
-/* Waits for an app that works on, and ends one that was stopped. */
-void app_wait(struct app_run *run);
-/* Frees the run, and judges how it ended. No thread may be giving it input. */
+/* Waits at most once for an app that works on. */
+void app_wait(struct app_run *run, struct wakeup *wakeup);
+/* Ends an app that was stopped, frees the run, and judges how it ended. */
 struct app_result app_finish(struct app_run *run);
 
 /* Stops the run. Only the first failure counts. */
 void app_fail(struct app_run *run, int status, const char *format, ...)
     __attribute__((format(printf, 3, 4)));
-/* How long it may yet be waited for; 0 once it has stopped, as it does when its time is up. */
-int64_t app_time_left(struct app_run *run, int64_t now);
-
-/* The rest may be called by the thread that gives input. */
-
-/* The app is not to blame for the silence so far. */
-void app_restart_timeout(struct app_run *run);
-/* Queues a piece of the request's body, or with size 0 its end, once the last has been sent. */
-void app_queue_input(struct app_run *run, const char *bytes, size_t size);
-/* Ready when all that was queued is sent, and ended if the app takes no more. */
-enum app_progress app_send_input(struct app_run *run, int patience);
-/* Ends the app at once, as it must not take half a body for a whole one. */
-void app_abort(const struct app_run *run);
+/* The caller has kept the app waiting for this long, which is not held against it. */
+void app_excuse(struct app_run *run, int64_t duration);

@@ -112,11 +112,6 @@ static void signal_group(const struct app_run *run, int signal)
     kill(-run->pid, signal);
 }
 
-static void kill_group(const struct app_run *run)
-{
-    signal_group(run, SIGKILL);
-}
-
 static bool watch_for_exit(struct app_run *run)
 {
     if (run->watches[WATCH_EXIT].fd < 0)
@@ -171,7 +166,7 @@ static void terminate(struct app_run *run)
     close_fd(&run->watches[WATCH_OUTPUT].fd);
     watch_for_exit(run);
     poll(&(struct pollfd){.fd = run->watches[WATCH_EXIT].fd, .events = POLLIN}, 1, GRACE_TIME);
-    kill_group(run);
+    signal_group(run, SIGKILL);
     kill(run->pid, SIGKILL); /* it may have left its group */
 }
 
@@ -215,4 +210,4 @@ static void reap(struct app_run *run, const char *missing)
         app_fail(run, 502, "it exited with status %d before %s", WEXITSTATUS(status), missing);
 }
 
-const struct app_driver cgi_driver = {start, queue_input, kill_group, read_output, let_go, reap};
+const struct app_driver cgi_driver = {start, queue_input, read_output, let_go, reap};

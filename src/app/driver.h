@@ -6,8 +6,8 @@
 struct app_driver {
     /* Sets the run's input and watches, or fails it. */
     void (*start)(struct app_run *run);
+    /* A piece of the request's body, or with size 0 its end. */
     void (*queue_input)(struct app_run *run, const char *bytes, size_t size);
-    void (*abort)(const struct app_run *run);
     /* The next output, which may be none. It logs errors, and moves the stage on. */
     struct piece (*read)(struct app_run *run, struct wakeup *wakeup);
     /* Ends an app that was stopped, and parts from any other. May be NULL. */

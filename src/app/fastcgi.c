@@ -64,11 +64,6 @@ static void queue_input(struct app_run *run, const char *bytes, size_t size)
     packets_write(&run->queued_input, REQUEST_ID, FCGI_STDIN, bytes, size);
 }
 
-static void hang_up(const struct app_run *run)
-{
-    shutdown(run->input, SHUT_RDWR);
-}
-
 static void receive(struct app_run *run)
 {
     const ssize_t size = read(run->watches[WATCH_OUTPUT].fd, run->call.buffer, APP_BUFFER_SIZE);
@@ -109,4 +104,4 @@ static void judge(struct app_run *run, const char *missing)
         app_fail(run, 502, "it finished before %s", missing);
 }
 
-const struct app_driver fastcgi_driver = {start, queue_input, hang_up, read_output, NULL, judge};
+const struct app_driver fastcgi_driver = {start, queue_input, read_output, NULL, judge};

@@ -161,6 +161,8 @@ struct server_settings {
     const char *refusal_html;
     int64_t threads;
     int64_t max_waiting;
+    int64_t spool;
+    int64_t client_timeout;
     bool has_max_waiting; /* or it is what suits the threads, and the web server */
 };
 

@@ -24,8 +24,10 @@ const struct setting settings[] = {
     {SERVER("docs_url", parse_string, docs_url)},
     {SERVER("refusal_json", parse_template, refusal_json)},
     {SERVER("refusal_html", parse_template, refusal_html)},
-    {SERVER("threads", parse_number, threads), .preset = "2048", RANGE(1, 4096)},
+    {SERVER("threads", parse_number, threads), .preset = "4096", RANGE(1, 4096)},
     {SERVER("max_waiting", parse_number, max_waiting), .preset = "1024", RANGE(0, 1024)},
+    {SERVER("spool", parse_number, spool), .preset = "4GB", RANGE(0, 1000000000000000)},
+    {SERVER("client_timeout", parse_duration, client_timeout), .preset = "5min", RANGE(100, DAY)},
 
     {STORE(path, parse_path), .preset = STATE_FOLDER "/state.db",
      POSITION_IN(store_settings, position)},

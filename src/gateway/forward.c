@@ -1,6 +1,6 @@
 /*
  * The answer flows one way, from the app through `send_on` to the client. While this thread waits
- * for the app, it flushes what is buffered and listens to the web server.
+ * for the app, it sends what the client will take and listens to the web server.
  */
 #include "gateway/forward.h"
 
@@ -8,13 +8,11 @@
 #include <string.h>
 
 #include "answer/head.h"
-#include "gateway/upload.h"
+#include "gateway/outbox.h"
+#include "queue/machine.h"
 #include "util/backlog.h"
 #include "util/log.h"
 #include "util/number.h"
-
-/* However short an app's timeout, a client gets this long to take a piece of its answer. */
-#define CLIENT_PATIENCE MINUTE
 
 enum {
     /* Most apps finish within this, and their whole answer then takes one write. */
@@ -24,39 +22,81 @@ enum {
     /* Nothing tells when a FastCGI app takes a request, so it is asked, less and less often. */
     TAKEN_DELAY = 2,
     TAKEN_DELAY_MAX = 20,
+    /* In all, an app waits this long before its answer goes to disk. A quick client needs no more.
+     */
+    SPILL_DELAY = 20,
+    /* An app gives up its slot once it has waited this long for its client, or outlived it. */
+    SLOT_GRACE = 1000,
 };
 
+/* Each time is INT64_MAX while there is nothing to do. */
 struct delivery {
     struct exchange *exchange;
-    const struct admission *admission;
+    struct admission admission; /* it has no seat once it has left */
     struct app_run run;
-    struct upload upload;
-    int64_t flush_at;        /* INT64_MAX while nothing is buffered */
-    int64_t listen_at;       /* INT64_MAX once `server_fd` is watched, or never will be */
-    int64_t ask_if_taken_at; /* INT64_MAX unless the limiter waits to hear of that */
-    int server_fd;           /* -1 unless it is watched */
-    bool has_ended;          /* the client has all of it, and the app works on */
+    int64_t flush_at;
+    int64_t listen_at; /* after that, `server_fd` is watched */
+    int64_t ask_if_taken_at;
+    int64_t look_at; /* at a program whose client has left */
+    int64_t stalled; /* how long the app has waited for the client */
+    bool server_said_all;
+    bool has_left;  /* the client */
+    bool has_ended; /* the client has all of it, and the app works on */
 };
 
-static void note_write(struct delivery *delivery, bool client_took_it)
-{
-    if (!client_took_it)
-        delivery->run.output_unwanted = true;
-    app_restart_timeout(&delivery->run);
-}
-
-static void listen_to_server(struct delivery *delivery)
+/* The app runs on, but at no pace of its own, and must not keep others out. */
+static void give_up_slot(struct delivery *delivery)
 {
     struct exchange *exchange = delivery->exchange;
-    if (delivery->upload.is_reading) { /* from the same stream */
-        delivery->listen_at += LISTEN_DELAY;
-        return;
+    limiter_leave(&delivery->admission, 0);
+    delivery->admission.seat = NULL;
+    delivery->ask_if_taken_at = INT64_MAX;
+    lingering_begin(&exchange->lingerer, exchange->server_fd, exchange->client);
+}
+
+/* As under the bare server, a program may finish. While it only sleeps, it needs no slot. */
+static void look_at_orphan(struct delivery *delivery, int64_t now)
+{
+    struct app_run *run = &delivery->run;
+    delivery->look_at = now + SLOT_GRACE;
+    if (run->pid == 0) /* a FastCGI app is told as we were */
+        run->stopped = true;
+    else if (delivery->exchange->lingerer.is_dismissed)
+        app_fail(run, 503, "threads ran short, and its client had left");
+    else if (!delivery->exchange->lingerer.is_listed && machine_group_sleeps(run->pid))
+        give_up_slot(delivery);
+}
+
+static void hear_server(struct delivery *delivery, int events)
+{
+    struct exchange *exchange = delivery->exchange;
+    if (events & (POLLOUT | POLLHUP | POLLERR) && exchange->is_blocked)
+        outbox_flush(exchange);
+    if (events & POLLIN && exchange->steps->listen != NULL && !delivery->has_ended) {
+        const enum server_news news = exchange->steps->listen(exchange);
+        delivery->server_said_all = news != SERVER_SILENT;
+        if (news == SERVER_ABORTED) {
+            delivery->run.stopped = true;
+            outbox_close(exchange);
+        }
     }
-    const enum server_news news = exchange->steps->listen(exchange);
-    delivery->listen_at = INT64_MAX;
-    delivery->server_fd = news == SERVER_SILENT ? exchange->server_fd : -1;
-    if (news == SERVER_ABORTED)
-        delivery->run.stopped = true;
+    if (events & (POLLHUP | POLLERR)) {
+        delivery->has_left = true;
+        delivery->look_at = clock_boot() + SLOT_GRACE;
+    }
+}
+
+/* A hang-up is reported whatever the events. */
+static struct pollfd server_watch(const struct delivery *delivery)
+{
+    const struct exchange *exchange = delivery->exchange;
+    if (delivery->has_left || delivery->has_ended)
+        return (struct pollfd){.fd = -1};
+    if (exchange->is_blocked)
+        return (struct pollfd){.fd = exchange->server_fd, .events = POLLOUT};
+    const bool may_speak = exchange->steps->listen != NULL && !delivery->server_said_all;
+    return (struct pollfd){.fd = delivery->listen_at == INT64_MAX ? exchange->server_fd : -1,
+                           .events = may_speak ? POLLIN : 0};
 }
 
 static void ask_if_taken(struct delivery *delivery, int64_t now)
@@ -65,7 +105,7 @@ static void ask_if_taken(struct delivery *delivery, int64_t now)
     const bool is_taken = !socket_is_in_backlog(delivery->run.watches[WATCH_OUTPUT].fd);
     delivery->ask_if_taken_at = is_taken ? INT64_MAX : now + pause;
     if (is_taken)
-        limiter_note_taken(delivery->admission);
+        limiter_note_taken(&delivery->admission);
 }
 
 /* Does what is due on the client's side, and returns when there will be more to do. */
@@ -73,19 +113,28 @@ static struct wakeup tend_client(struct delivery *delivery)
 {
     struct exchange *exchange = delivery->exchange;
     const int64_t now = clock_boot();
-    if (exchange->told_to_stop != NULL && *exchange->told_to_stop)
+    if (exchange->told_to_stop != NULL && *exchange->told_to_stop && !delivery->has_ended)
         app_fail(&delivery->run, 503, "the web server ended the request");
     if (!delivery->run.stopped && now >= delivery->flush_at) {
         delivery->flush_at = INT64_MAX;
-        note_write(delivery, exchange->steps->flush(exchange));
+        outbox_flush(exchange);
     }
-    if (!delivery->run.stopped && now >= delivery->listen_at)
-        listen_to_server(delivery);
+    if (!delivery->run.stopped && now >= delivery->listen_at) {
+        delivery->listen_at = INT64_MAX;
+        hear_server(delivery, POLLIN); /* something may have been read along with the body */
+    }
     if (!delivery->run.stopped && now >= delivery->ask_if_taken_at)
         ask_if_taken(delivery, now);
-    return (struct wakeup){
-        .at = min64(min64(delivery->flush_at, delivery->listen_at), delivery->ask_if_taken_at),
-        .fd = delivery->server_fd};
+    if (!delivery->run.stopped && now >= delivery->look_at)
+        look_at_orphan(delivery, now);
+    outbox_check_client(exchange);
+    if (exchange->is_closed && !delivery->has_ended)
+        delivery->run.output_unwanted = true;
+    int64_t at = min64(min64(delivery->flush_at, delivery->listen_at),
+                       min64(delivery->look_at, delivery->ask_if_taken_at));
+    if (exchange->is_blocked || exchange->lingerer.is_listed)
+        at = min64(at, now + SECOND);
+    return (struct wakeup){at, server_watch(delivery)};
 }
 
 /* Waits for the next piece of the body, or if `piece` is NULL for the head. */
@@ -96,35 +145,60 @@ static bool pull(struct delivery *delivery, struct piece *piece)
         struct wakeup wakeup = tend_client(delivery);
         progress = piece != NULL ? app_read_body(&delivery->run, &wakeup, piece)
                                  : app_read_head(&delivery->run, &wakeup);
-        if (wakeup.by_fd)
-            listen_to_server(delivery);
+        hear_server(delivery, wakeup.watch.revents);
     }
     return progress == APP_READY;
 }
 
-/*
- * nginx stops sending a request's body once it has the answer's head, which git writes early.
- * Apache's mod_fcgid and mod_cgi read no answer until they have sent all of the body.
- */
-static bool body_must_come_first(const struct request *request)
+static bool spill(struct exchange *exchange)
 {
-    const enum web_server server = request_server(request);
-    return server == SERVER_NGINX || server == SERVER_APACHE;
+    if (spool_spill(&exchange->backlog))
+        return true;
+    const char *problem = spool_problem();
+    if (log_once(exchange->backlog.limiter->store->host, LOG_SPOOL_FULL, 0))
+        log_line("an app has to wait for its slow client: %s", problem);
+    return false;
 }
 
-/* Waits until there is a head and the server will take it. False if there will be none. */
-static bool wait_for_head(struct delivery *delivery)
+/* The app is not read until there is room for more of its answer. */
+static void make_room(struct delivery *delivery)
 {
-    if (!pull(delivery, NULL))
-        return false;
-    return !delivery->upload.is_reading || !body_must_come_first(delivery->run.call.request) ||
-           upload_hurry(&delivery->upload);
+    struct exchange *exchange = delivery->exchange;
+    while (outbox_is_full(exchange) && (delivery->stalled < SPILL_DELAY || !spill(exchange))) {
+        if (delivery->stalled >= SLOT_GRACE)
+            give_up_slot(delivery);
+        const int64_t before = clock_boot();
+        outbox_wait(exchange, delivery->stalled < SPILL_DELAY ? SPILL_DELAY : SLOT_GRACE / 4);
+        const int64_t waited = clock_boot() - before;
+        delivery->stalled += waited;
+        app_excuse(&delivery->run, waited);
+    }
 }
 
 static void send_on(struct delivery *delivery, const char *bytes, size_t size)
 {
-    note_write(delivery, delivery->exchange->steps->write(delivery->exchange, bytes, size));
+    outbox_put(delivery->exchange, bytes, size);
+    make_room(delivery);
     delivery->flush_at = min64(delivery->flush_at, delivery->run.last_heard + FLUSH_DELAY);
+}
+
+/* A program may close its output and work on. Its answer is ended once that cannot block. */
+static void wait_for_exit(struct delivery *delivery)
+{
+    struct exchange *exchange = delivery->exchange;
+    struct app_run *run = &delivery->run;
+    while (!run->stopped && run->stage == APP_WORKING_ON) {
+        struct wakeup wakeup = tend_client(delivery);
+        const bool may_end = !exchange->is_blocked && !exchange->is_closed && !delivery->has_left;
+        if (may_end)
+            wakeup.watch = (struct pollfd){.fd = exchange->server_fd, .events = POLLOUT};
+        app_wait(run, &wakeup);
+        hear_server(delivery, wakeup.watch.revents);
+        if (may_end && wakeup.watch.revents == POLLOUT && !run->stopped) {
+            exchange->steps->end(exchange);
+            delivery->has_ended = true;
+        }
+    }
 }
 
 static int64_t reported_cost(const struct response *response)
@@ -146,23 +220,22 @@ static bool refund_needs_body(const struct decision *decision)
     return false;
 }
 
-static void start(struct delivery *delivery, struct app_call call, const struct client *client)
+static void start(struct delivery *delivery, struct app_call call)
 {
+    const struct client *client = &delivery->admission.decision.client;
     struct exchange *exchange = delivery->exchange;
     struct arena *arena = call.request->arena;
     *ARENA_APPEND(arena, &call.extra_env) = arena_printf(arena, "RATELIMIT_PLAN=%s", client->plan);
     *ARENA_APPEND(arena, &call.extra_env) =
         arena_printf(arena, "RATELIMIT_CLIENT=%s", client->label);
     call.is_plain_cgi = exchange->self != NULL;
-    if (call.route->failure == 0)
-        exchange->steps->set_patience(exchange, max64(call.route->app->timeout, CLIENT_PATIENCE));
+    if (exchange->steps->prepare != NULL)
+        exchange->steps->prepare(exchange);
     app_start(&delivery->run, &call);
-    limiter_note_started(delivery->admission, delivery->run.pid);
+    limiter_note_started(&delivery->admission, delivery->run.pid);
     delivery->ask_if_taken_at =
-        delivery->admission->awaits_taking ? delivery->run.started + TAKEN_DELAY : INT64_MAX;
-    upload_start(&delivery->upload, &delivery->run);
-    delivery->listen_at =
-        exchange->steps->listen != NULL ? delivery->run.started + LISTEN_DELAY : INT64_MAX;
+        delivery->admission.awaits_taking ? delivery->run.started + TAKEN_DELAY : INT64_MAX;
+    delivery->listen_at = delivery->run.started + LISTEN_DELAY;
 }
 
 /* Settles before the client hears each part, so that its next request finds the refund made. */
@@ -192,9 +265,6 @@ static void pass_answer(struct delivery *delivery, struct settlement *settlement
         }
         send_on(delivery, piece.bytes, piece.size);
     }
-    delivery->has_ended = delivery->run.stage == APP_WORKING_ON && upload_hurry(&delivery->upload);
-    if (delivery->has_ended)
-        delivery->exchange->steps->end(delivery->exchange);
 }
 
 static const char *name_for_log(const struct route *route)
@@ -225,33 +295,33 @@ static void warn_of_unmeasured_cpu(const struct decision *decision)
     }
 }
 
-int forward(struct exchange *exchange, struct request *request, const struct route *route,
-            const struct admission *admission, struct settlement *settlement)
+int forward(struct exchange *exchange, struct app_call call, const struct admission *admission,
+            struct settlement *settlement)
 {
     const struct decision *decision = &admission->decision;
     *settlement = (struct settlement){.decision = *decision};
-    char buffer[APP_BUFFER_SIZE];
+    /* On the stack it would stay resident for as long as the thread lives. */
+    call.buffer = alloc_resize(NULL, APP_BUFFER_SIZE, 1);
     struct delivery delivery = {
-        .exchange = exchange, .admission = admission, .flush_at = INT64_MAX, .server_fd = -1};
-    start(&delivery, (struct app_call){.route = route, .request = request, .buffer = buffer},
-          &decision->client);
+        .exchange = exchange, .admission = *admission, .flush_at = INT64_MAX, .look_at = INT64_MAX};
+    start(&delivery, call);
 
     struct response error = {0};
     struct usage usage = {.response = &error, .reported = -1};
-    const bool has_head = wait_for_head(&delivery);
+    const bool has_head = pull(&delivery, NULL);
     if (has_head)
         pass_answer(&delivery, settlement, &usage);
 
-    app_wait(&delivery.run);
-    upload_finish(&delivery.upload, exchange);
+    wait_for_exit(&delivery);
     const struct app_result result = app_finish(&delivery.run);
+    free(call.buffer);
     if (result.failure != 0) {
         const bool is_whole = delivery.has_ended || result.is_whole;
         const char *outcome = is_whole ? "had answered in full before" : "cut short with";
-        exchange->cut_short = has_head && !is_whole;
-        log_failure(route, &result, has_head ? outcome : "answered");
+        exchange->cut_short = exchange->cut_short || (has_head && !is_whole);
+        log_failure(call.route, &result, has_head ? outcome : "answered");
     }
-    limiter_leave(admission, result.memory);
+    limiter_leave(&delivery.admission, result.memory);
 
     if (has_head && result.cpu_ms < 0)
         warn_of_unmeasured_cpu(decision);

@@ -1,33 +1,33 @@
 /* The one way through for a request: params, decision, then a reply of ours or the app. */
+#include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "answer/head.h"
 #include "gateway/authorize.h"
 #include "gateway/exchange.h"
 #include "gateway/forward.h"
+#include "gateway/outbox.h"
+#include "gateway/upload.h"
 #include "report/overview.h"
 #include "util/log.h"
+#include "util/number.h"
 
-#define DRAIN_TIME (10 * SECOND)
-
-/* Apache's mod_proxy_fcgi takes no answer before it has been able to send the whole body. */
-static void drain(struct exchange *exchange, struct request *request)
+static void linger_as(struct exchange *exchange, const char *client)
 {
-    if (exchange->is_authorizer)
-        return;
-    char buffer[16 * 1024];
-    request->body.source = (struct body_source){exchange->steps->read, exchange};
-    request->body.most = 0;
-    const int64_t deadline = clock_boot() + DRAIN_TIME;
-    while (request_read(request, buffer, sizeof buffer) > 0 && clock_boot() < deadline) {
-    }
+    exchange->client = exchange->backlog.client = hash_bytes(0, client, strlen(client));
+    lingering_end(&exchange->lingerer);
+    if (!exchange->has_no_body)
+        lingering_begin(&exchange->lingerer, exchange->server_fd, exchange->client);
 }
 
 static void send_text(struct exchange *exchange, struct request *request, struct text *answer)
 {
-    drain(exchange, request);
-    exchange->steps->write(exchange, answer->bytes, answer->size);
+    /* Apache's mod_proxy_fcgi takes no answer before it has been able to send the whole body. */
+    if (!exchange->is_authorizer)
+        upload_drain(exchange, request);
+    outbox_put(exchange, answer->bytes, answer->size);
     text_free(answer);
 }
 
@@ -47,9 +47,16 @@ static bool keeps_body_limit(struct request *request)
            (request_param(request, "FCGILIMIT_HAD_BODY") == NULL || request_has_body(request));
 }
 
-static bool is_abandoned(void *exchange)
+static bool is_abandoned(void *context)
 {
-    return poll(&(struct pollfd){.fd = ((struct exchange *)exchange)->server_fd}, 1, 0) > 0;
+    struct exchange *exchange = context;
+    struct pollfd server = {exchange->server_fd, exchange->steps->listen != NULL ? POLLIN : 0, 0};
+    if (poll(&server, 1, 0) <= 0)
+        return false;
+    if (server.revents == POLLIN && exchange->steps->listen(exchange) == SERVER_ABORTED)
+        return true;
+    server.events = 0;
+    return poll(&server, 1, 0) > 0;
 }
 
 static struct admission_terms terms_of(struct exchange *exchange, const struct request *request,
@@ -65,10 +72,41 @@ static struct admission_terms terms_of(struct exchange *exchange, const struct r
     };
 }
 
+static void admit_and_forward(struct exchange *exchange, struct app_call call,
+                              const struct decision *decision)
+{
+    struct request *request = call.request;
+    const struct admission_terms terms = terms_of(exchange, request, call.route);
+    const struct admission admission = limiter_admit(decision, &terms);
+    limiter_tally(&admission);
+    if (admission.decision.answer != ANSWER_PASS) {
+        send_reply(exchange, request, reply_of_refusal(&admission.decision, request));
+    } else if (admission.was_abandoned ||
+               ((admission.waited || decision->delay > 0) && is_abandoned(exchange))) {
+        limiter_leave(&admission, 0);
+        exchange->cut_short = true;
+    } else {
+        struct settlement settlement;
+        const int failure = forward(exchange, call, &admission, &settlement);
+        if (failure != 0)
+            send_reply(exchange, request, reply_of_error(failure, &settlement.decision, request));
+    }
+}
+
+/* A spool that is full is not the client's fault, so that costs it nothing. */
+static void refuse_body(struct exchange *exchange, struct request *request,
+                        const struct decision *decision, int status)
+{
+    const struct admission admission = {.decision =
+                                            status == 503 ? limiter_cancel(decision) : *decision};
+    limiter_tally(&admission);
+    send_reply(exchange, request, reply_of_error(status, &admission.decision, request));
+}
+
 static void respond(const struct limiter *limiter, struct exchange *exchange,
                     struct request *request)
 {
-    request->body.source = (struct body_source){exchange->steps->read, exchange};
+    upload_open(exchange, request);
     if (!keeps_body_limit(request)) {
         send_reply(exchange, request, reply_of_error(413, NULL, request));
         return;
@@ -76,21 +114,24 @@ static void respond(const struct limiter *limiter, struct exchange *exchange,
     const struct route route = route_find(limiter->config, request, exchange->self);
     request->program = route.script;
     const struct decision decision = limiter_decide(limiter, request, 0);
-    const struct admission_terms terms = terms_of(exchange, request, &route);
-    const struct admission admission = limiter_admit(&decision, &terms);
-    limiter_tally(&admission);
-    if (admission.decision.answer != ANSWER_PASS) {
-        send_reply(exchange, request, reply_of_refusal(&admission.decision, request));
-    } else if (admission.was_abandoned ||
-               (clock_boot() - decision.tick > 1 && is_abandoned(exchange))) {
-        limiter_leave(&admission, 0);
-        exchange->cut_short = true;
-    } else {
-        struct settlement settlement;
-        const int failure = forward(exchange, request, &route, &admission, &settlement);
-        if (failure != 0)
-            send_reply(exchange, request, reply_of_error(failure, &settlement.decision, request));
-    }
+    linger_as(exchange, decision.client.label);
+
+    struct spool body = {.limiter = limiter, .client = exchange->client};
+    int64_t size = 0;
+    int failure = 0;
+    if (decision.answer == ANSWER_PASS && route.failure == 0)
+        failure = upload_collect(exchange, request, &body, &size);
+    if (exchange->body_was_read)
+        lingering_end(&exchange->lingerer);
+    struct app_call call = {.route = &route, .request = request};
+    if (size > 0 && request_content_length(request) <= 0)
+        *ARENA_APPEND(request->arena, &call.extra_env) =
+            arena_printf(request->arena, "CONTENT_LENGTH=%" PRId64, size);
+    if (failure != 0)
+        refuse_body(exchange, request, &decision, failure);
+    else
+        admit_and_forward(exchange, call, &decision);
+    spool_free(&body);
 }
 
 static void hand_back_refusal(struct exchange *exchange, struct request *request)
@@ -144,6 +185,10 @@ void gateway_handle(const struct limiter *limiter, struct exchange *exchange)
     struct request request;
     const char *mode = mode_of(exchange);
     request_init(&request, &arena, exchange->params, string_is(mode, "auth"));
+    exchange->patience = limiter->config->server.client_timeout;
+    exchange->backlog = (struct spool){.limiter = limiter, .is_answer = true};
+    const char *address = request_param(&request, "REMOTE_ADDR");
+    linger_as(exchange, address != NULL ? address : ""); /* until more is known */
     if (*mode == '\0') {
         respond(limiter, exchange, &request);
     } else if (string_is(mode, "auth")) {
@@ -156,7 +201,6 @@ void gateway_handle(const struct limiter *limiter, struct exchange *exchange)
         log_line("answered 500: FCGILIMIT_MODE must be auth, refusal, status or metrics");
         send_reply(exchange, &request, reply_of_error(500, NULL, &request));
     }
-    exchange->body_was_read = request.body.ended && !request.body.broken;
     arena_free(&arena);
 }
 
@@ -165,6 +209,7 @@ void gateway_fail(struct exchange *exchange, int status)
     struct arena arena = {0};
     struct request request;
     request_init(&request, &arena, exchange->params, false);
+    exchange->patience = MINUTE;
     send_reply(exchange, &request, reply_of_error(status, NULL, &request));
     arena_free(&arena);
 }

@@ -1,127 +1,107 @@
 #include "gateway/upload.h"
 
-#include <errno.h>
-#include <string.h>
+#include <stdlib.h>
 
-#include "util/clock.h"
-#include "util/file.h"
-#include "util/thread.h"
+#include "util/log.h"
+#include "util/number.h"
+
+#define DRAIN_TIME (10 * SECOND)
 
 enum {
-    PIECE_SIZE = 32 * 1024,
-    /* A child that the app left behind may hold its input open, and never read it. */
-    LOOK_INTERVAL = 50,
-    /* For a client to finish sending what the app did not want. */
-    DRAIN_PATIENCE = 10000,
+    PIECE_SIZE = 16 * 1024,
+    IN_MEMORY_MAX = 64 * 1024,
+    /* Bytes a second. It is what Apache's mod_reqtimeout asks. */
+    LEAST_RATE = 500,
 };
 
-static void announce_all_read(struct upload *upload)
+/* Each byte puts the deadline off, but a quick start saves up no time for a trickle. */
+static ssize_t read_from_client(void *context, char *buffer, size_t size)
 {
-    if (atomic_exchange(&upload->is_reading, false))
-        sem_post(&upload->all_read);
+    struct exchange *exchange = context;
+    int64_t now = clock_boot();
+    if (exchange->body_deadline == 0)
+        exchange->body_deadline = now + exchange->patience;
+    const int64_t left = exchange->body_deadline - now;
+    const ssize_t got = left > 0 ? exchange->steps->read(exchange, buffer, size, left) : -1;
+    exchange->lingerer.last_heard = now = clock_boot();
+    exchange->body_was_read = got == 0;
+    exchange->body_was_late =
+        got < 0 && (now >= exchange->body_deadline - SECOND || exchange->lingerer.is_dismissed);
+    exchange->body_deadline = min64(exchange->body_deadline + max64(got, 0) * SECOND / LEAST_RATE,
+                                    now + exchange->patience);
+    return got;
 }
 
-static void spool_if_hurried(struct upload *upload)
+void upload_open(struct exchange *exchange, struct request *request)
 {
-    if (!upload->must_hurry || !upload->is_reading)
-        return;
-    char piece[PIECE_SIZE];
-    for (ssize_t size; (size = request_read(upload->run->call.request, piece, sizeof piece)) > 0;) {
-        app_restart_timeout(upload->run);
-        if (upload->spool_error != 0)
-            continue;
-        if (upload->spool == NULL)
-            upload->spool = file_scratch();
-        if (upload->spool == NULL || fwrite(piece, (size_t)size, 1, upload->spool) != 1)
-            upload->spool_error = errno;
+    request->body.source = (struct body_source){read_from_client, exchange};
+}
+
+static int refuse(int status, const char *reason)
+{
+    log_line("answered %d: cannot take the request's body: %s", status, reason);
+    return status;
+}
+
+static int judge_size(const struct spool *spool, int64_t size)
+{
+    const int64_t most = spool_request_limit(spool->limiter->config->server.spool, false);
+    return size > max64(most, IN_MEMORY_MAX) ? refuse(413, "it is over half of the spool") : 0;
+}
+
+static int judge_breaking_off(const struct exchange *exchange, const struct request *request)
+{
+    if (request_is_too_large(request))
+        return refuse(413, "it is over FCGILIMIT_MAX_BODY");
+    if (exchange->lingerer.is_dismissed)
+        return refuse(408, "threads ran short, and its client was among the slowest");
+    return exchange->body_was_late ? refuse(408, "it came too slowly for client_timeout")
+                                   : refuse(400, "it broke off");
+}
+
+static int collect(struct exchange *exchange, struct request *request, struct spool *spool,
+                   int64_t *size)
+{
+    const int64_t promised = request_content_length(request);
+    int failure = judge_size(spool, promised);
+    if (failure == 0 && promised > IN_MEMORY_MAX && !spool_has_room(spool, promised))
+        return refuse(503, spool_problem());
+    char *piece = alloc_resize(NULL, PIECE_SIZE, 1);
+    ssize_t got = 0;
+    while (failure == 0 && (got = request_read(request, piece, PIECE_SIZE)) > 0) {
+        text_add(&spool->memory, piece, (size_t)got);
+        failure = judge_size(spool, *size += got);
+        if (failure == 0 && spool->memory.size > IN_MEMORY_MAX && !spool_spill(spool))
+            failure = refuse(503, spool_problem());
     }
-    if (upload->spool != NULL && fseek(upload->spool, 0, SEEK_SET) != 0)
-        upload->spool_error = errno;
-    announce_all_read(upload);
+    free(piece);
+    return failure == 0 && (got < 0 || *size < promised) ? judge_breaking_off(exchange, request)
+                                                         : failure;
 }
 
-/* As request_read. */
-static ssize_t next_piece(struct upload *upload, char piece[PIECE_SIZE])
+int upload_collect(struct exchange *exchange, struct request *request, struct spool *spool,
+                   int64_t *size)
 {
-    spool_if_hurried(upload);
-    const size_t size = upload->spool != NULL ? fread(piece, 1, PIECE_SIZE, upload->spool) : 0;
-    if (upload->spool_error != 0 || (upload->spool != NULL && ferror(upload->spool)))
-        return -1;
-    return size > 0 ? (ssize_t)size : request_read(upload->run->call.request, piece, PIECE_SIZE);
+    *size = 0;
+    if (!request_has_body(request))
+        return 0;
+    const int failure = collect(exchange, request, spool, size);
+    if (failure == 0)
+        request->body = (struct body){.source = {spool_read, spool}};
+    else
+        spool_free(spool);
+    return failure;
 }
 
-/* False if the app takes no more. */
-static bool send_piece(struct upload *upload, const char *bytes, size_t size)
+void upload_drain(struct exchange *exchange, struct request *request)
 {
-    app_queue_input(upload->run, bytes, size);
-    enum app_progress progress = APP_NOT_YET;
-    while ((progress = app_send_input(upload->run, LOOK_INTERVAL)) == APP_NOT_YET &&
-           !upload->app_is_done)
-        spool_if_hurried(upload);
-    return progress == APP_READY;
-}
-
-static void *carry_body(void *argument)
-{
-    struct upload *upload = argument;
-    long long missing = request_content_length(upload->run->call.request);
-    char piece[PIECE_SIZE];
-    bool wanted = true;
-    ssize_t size = 0;
-    /* What the app does not want is still read: some servers take no answer until it is. */
-    while ((size = next_piece(upload, piece)) > 0) {
-        missing -= size;
-        wanted = wanted && send_piece(upload, piece, (size_t)size);
-    }
-    announce_all_read(upload);
-    if (size < 0 || missing > 0) {
-        upload->body_broke = wanted && !upload->app_is_done;
-        if (upload->body_broke)
-            app_abort(upload->run);
-    } else if (wanted) {
-        send_piece(upload, "", 0);
-    }
-    sem_post(&upload->done);
-    return NULL;
-}
-
-void upload_start(struct upload *upload, struct app_run *run)
-{
-    *upload = (struct upload){.run = run};
-    if (run->stopped || run->input < 0)
+    if (exchange->body_was_read || request->body.broken)
         return;
-    sem_init(&upload->all_read, 0, 0);
-    sem_init(&upload->done, 0, 0);
-    upload->is_reading = true;
-    upload->has_thread = thread_start(&upload->thread, carry_body, upload);
-    if (!upload->has_thread)
-        app_fail(run, 503, "cannot start a thread for the body: %s", strerror(errno));
-}
-
-bool upload_hurry(struct upload *upload)
-{
-    upload->must_hurry = true;
-    while (upload->is_reading && !upload->run->stopped)
-        thread_wait(&upload->all_read, app_time_left(upload->run, clock_boot()));
-    return !upload->run->stopped;
-}
-
-void upload_finish(struct upload *upload, struct exchange *exchange)
-{
-    if (!upload->has_thread)
-        return;
-    struct app_run *run = upload->run;
-    upload->app_is_done = true;
-    if (!thread_wait(&upload->done, run->stopped ? LOOK_INTERVAL : DRAIN_PATIENCE))
-        exchange->steps->stop_reading(exchange);
-    pthread_join(upload->thread, NULL);
-    if (upload->spool != NULL)
-        fclose(upload->spool);
-    if (upload->spool_error != 0)
-        app_fail(run, 503, "cannot keep the body in $TMPDIR or /var/tmp: %s",
-                 strerror(upload->spool_error));
-    else if (upload->body_broke && request_is_too_large(run->call.request))
-        app_fail(run, 413, "the request's body is over FCGILIMIT_MAX_BODY");
-    else if (upload->body_broke)
-        app_fail(run, 400, "the request's body broke off");
+    char *piece = alloc_resize(NULL, PIECE_SIZE, 1);
+    const int64_t deadline = clock_boot() + min64(DRAIN_TIME, exchange->patience);
+    ssize_t got = 1;
+    for (int64_t left; got > 0 && (left = deadline - clock_boot()) > 0;)
+        got = exchange->steps->read(exchange, piece, PIECE_SIZE, left);
+    exchange->body_was_read = got == 0;
+    free(piece);
 }

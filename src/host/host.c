@@ -53,9 +53,11 @@ static void start_alone(struct host *host)
     memcpy(shared->boot_id, boot_id, BOOT_ID_SIZE);
     shared->magic = MAGIC;
     shared->seats.used = 0;
+    shared->spool_use.used = 0;
     lock_release(&shared->table.lock);
     lock_release(&shared->database.writer);
     lock_release(&shared->seats.lock);
+    lock_release(&shared->spool_use.lock);
     shared->database.generation = 0;
     shared->database.checkpoint_due = 0;
     /* Nobody has watched the database, so it may have been restored. */
@@ -303,6 +305,11 @@ struct record_table *host_table(struct host *host)
 struct seats *host_seats(struct host *host)
 {
     return &host->shared->seats;
+}
+
+struct spool_use *host_spool_use(struct host *host)
+{
+    return &host->shared->spool_use;
 }
 
 struct stats *host_stats(struct host *host)

@@ -3,6 +3,7 @@
 
 #include "host/bucket_counts.h"
 #include "host/seats.h"
+#include "host/spool_use.h"
 #include "host/stats.h"
 #include "host/store_paths.h"
 #include "host/table.h"
@@ -36,6 +37,7 @@ void host_take_over(struct host *host, struct host *from);
 const struct member *host_member(const struct host *host);
 struct record_table *host_table(struct host *host);
 struct seats *host_seats(struct host *host);
+struct spool_use *host_spool_use(struct host *host);
 struct stats *host_stats(struct host *host);
 
 enum top_name { TOP_HEAVIEST, TOP_MOST_REFUSED, TOP_NAMES };
@@ -115,6 +117,7 @@ enum log_kind {
     LOG_IDLE_GRANT,
     LOG_NO_REPORT,
     LOG_UNTRUSTED_PROXY,
+    LOG_SPOOL_FULL,
 };
 
 /* Whether to log a line that must not flood the log: once a minute for each kind and id. */

@@ -24,6 +24,7 @@ struct shared {
     struct record_table table;
     struct recent_counts recent[RECENT_NAMES];
     struct seats seats;
+    struct spool_use spool_use;
     struct top tops[TOP_NAMES];
     struct stats stats;
 };

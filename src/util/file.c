@@ -58,10 +58,15 @@ FILE *file_scratch_in(const char *folder)
     return fd >= 0 ? fdopen(fd, "w+") : NULL;
 }
 
-FILE *file_scratch(void)
+const char *file_scratch_folder(void)
 {
     const char *folder = getenv("TMPDIR");
-    return file_scratch_in(folder != NULL && *folder != '\0' ? folder : "/var/tmp");
+    return folder != NULL && *folder != '\0' ? folder : "/var/tmp";
+}
+
+FILE *file_scratch(void)
+{
+    return file_scratch_in(file_scratch_folder());
 }
 
 uint64_t file_identity_of(const struct stat *status)

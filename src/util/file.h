@@ -18,7 +18,9 @@ void file_read_small(const char *path, char *text, size_t size);
 bool file_write_all(int fd, const void *bytes, size_t size);
 /* A file with no name. NULL sets errno. */
 FILE *file_scratch_in(const char *folder);
-/* The same, in $TMPDIR or /var/tmp. */
+/* $TMPDIR or /var/tmp. */
+const char *file_scratch_folder(void);
+/* A file with no name in that folder. */
 FILE *file_scratch(void);
 /* Differs once another file has taken the name. 0 if there is none. */
 uint64_t file_identity(const char *path);

@@ -1,6 +1,7 @@
 #include "worker/peek.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 
@@ -150,11 +151,15 @@ enum peeked peek_at_bytes(uint8_t *bytes, size_t size, struct peek_reply *reply)
 }
 
 /* Returns whether the connection stays open. */
-static bool send_reply(int fd, struct peek_reply *reply, uint8_t room[PARAMS_SIZE_MAX])
+static bool send_reply(int fd, struct peek_reply *reply)
 {
     /* Over TCP, to close with bytes unread would reset the connection and lose the answer. */
-    if (reply->size > 0)
-        recv(fd, room, reply->closes ? PARAMS_SIZE_MAX : reply->size, MSG_DONTWAIT);
+    if (reply->size > 0) {
+        const size_t unwanted = reply->closes ? PARAMS_SIZE_MAX : reply->size;
+        void *room = alloc_resize(NULL, unwanted, 1);
+        recv(fd, room, unwanted, MSG_DONTWAIT);
+        free(room);
+    }
     const size_t size = reply->answer.size;
     const bool sent = size == 0 || send(fd, reply->answer.bytes, size,
                                         MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)size;
@@ -162,19 +167,28 @@ static bool send_reply(int fd, struct peek_reply *reply, uint8_t room[PARAMS_SIZ
     return sent && !reply->closes;
 }
 
+/* Sets `is_cramped` if more room would show more. */
+static enum peeked peek_with_room(int fd, size_t room, bool *is_cramped)
+{
+    /* On the stack it would stay resident for as long as the thread lives. */
+    uint8_t *bytes = alloc_resize(NULL, room, 1);
+    const ssize_t size = recv(fd, bytes, room, MSG_PEEK | MSG_DONTWAIT);
+    enum peeked found = size < 0 && errno == EAGAIN ? PEEKED_NOTHING : PEEKED_BROKEN;
+    struct peek_reply reply = {0};
+    if (size > 0)
+        found = peek_at_bytes(bytes, (size_t)size, &reply);
+    free(bytes);
+    *is_cramped = found == PEEKED_PARTIAL && (size_t)size == room && room < PARAMS_SIZE_MAX;
+    return send_reply(fd, &reply) ? found : PEEKED_BROKEN;
+}
+
 enum peeked peek_at_socket(int fd)
 {
-    uint8_t bytes[PARAMS_SIZE_MAX];
     for (size_t room = USUAL_SIZE;;) {
-        const ssize_t size = recv(fd, bytes, room, MSG_PEEK | MSG_DONTWAIT);
-        if (size <= 0)
-            return size < 0 && errno == EAGAIN ? PEEKED_NOTHING : PEEKED_BROKEN;
-        struct peek_reply reply = {0};
-        const enum peeked found = peek_at_bytes(bytes, (size_t)size, &reply);
-        if (!send_reply(fd, &reply, bytes))
-            return PEEKED_BROKEN;
-        if (found == PEEKED_PARTIAL && (size_t)size == room && room < sizeof bytes)
-            room = sizeof bytes;
+        bool is_cramped = false;
+        const enum peeked found = peek_with_room(fd, room, &is_cramped);
+        if (is_cramped)
+            room = PARAMS_SIZE_MAX;
         else if (found != PEEKED_NO_REQUEST)
             return found;
     }

@@ -1,5 +1,6 @@
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -7,29 +8,25 @@
 #include <sysexits.h>
 #include <unistd.h>
 
-#include "gateway/exchange.h"
+#include "gateway/outbox.h"
 #include "util/log.h"
 #include "util/number.h"
 #include "worker/last_good.h"
 #include "worker/worker.h"
 
-enum { LOOK_INTERVAL = 50 };
-
 struct plain {
     struct exchange exchange;
     long long unread; /* of the body; -1 to read to its end */
-    atomic_bool stop;
+    size_t offered;   /* to the server so far */
 };
 
-static ssize_t read_body(void *context, char *buffer, size_t size)
+static ssize_t read_body(void *context, char *buffer, size_t size, int64_t patience)
 {
     struct plain *plain = context;
     if (plain->unread == 0)
         return 0;
-    while (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, LOOK_INTERVAL) <= 0) {
-        if (plain->stop)
-            return -1;
-    }
+    if (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, (int)patience) <= 0)
+        return -1;
     if (plain->unread < 0)
         return read(STDIN_FILENO, buffer, size);
     const ssize_t got = read(STDIN_FILENO, buffer, (size_t)min64((int64_t)size, plain->unread));
@@ -37,29 +34,32 @@ static ssize_t read_body(void *context, char *buffer, size_t size)
     return got > 0 ? got : -1;
 }
 
-static bool write_out(void *context, const char *bytes, size_t size)
+static void frame(void *context, const char *bytes, size_t size)
 {
-    (void)context;
-    return fwrite(bytes, 1, size, stdout) == size;
+    text_add(&((struct exchange *)context)->wire, bytes, size);
 }
 
-static bool flush_out(void *context)
+/* Any pipe takes the first PIPE_BUF bytes at once. */
+static ssize_t send_now(void *context, const char *bytes, size_t size)
 {
-    (void)context;
-    return fflush(stdout) == 0;
+    struct plain *plain = context;
+    if (plain->offered <= PIPE_BUF && (plain->offered += size) > PIPE_BUF)
+        fcntl(STDOUT_FILENO, F_SETFL, fcntl(STDOUT_FILENO, F_GETFL) | O_NONBLOCK);
+    return write(STDOUT_FILENO, bytes, size);
+}
+
+static void finish_output(struct exchange *exchange)
+{
+    outbox_drain(exchange);
+    outbox_finish(exchange);
 }
 
 /* Descriptor 1 stays taken, so that no file that is opened later gets what is meant for it. */
 static void end_output(void *context)
 {
-    (void)context;
+    finish_output(context);
     if (freopen("/dev/null", "w", stdout) == NULL)
         log_line("cannot close the output: %s", strerror(errno));
-}
-
-static void stop_reading(void *context)
-{
-    ((struct plain *)context)->stop = true;
 }
 
 static atomic_bool told_to_stop;
@@ -71,10 +71,9 @@ static void note_sigterm(int signal)
 }
 
 /* The web server times a plain CGI by itself. From here on, its SIGTERM must end the app too. */
-static void set_patience(void *context, int64_t patience)
+static void catch_sigterm(void *context)
 {
     (void)context;
-    (void)patience;
     sigaction(SIGTERM, &(struct sigaction){.sa_handler = note_sigterm}, NULL);
 }
 
@@ -95,6 +94,7 @@ static int handle(struct exchange *exchange)
     if (!is_usable) {
         fputs(config->errors.bytes, stderr);
         gateway_fail(exchange, 500);
+        finish_output(exchange);
     } else {
         const struct limiter limiter = {config, store_open(&config->store, STORE_ONCE)};
         if (errors.size > 0)
@@ -102,6 +102,7 @@ static int handle(struct exchange *exchange)
         else
             last_good_save(config);
         gateway_handle(&limiter, exchange);
+        finish_output(exchange);
         fclose(stdout); /* the client need not wait for the rest */
         store_close(limiter.store);
     }
@@ -124,8 +125,8 @@ void process_prepare(void)
 
 int plain_run(void)
 {
-    static const struct exchange_steps steps = {read_body,    write_out, flush_out,   end_output,
-                                                stop_reading, NULL,      set_patience};
+    static const struct exchange_steps steps = {read_body,  frame, send_now,
+                                                end_output, NULL,  catch_sigterm};
     process_prepare();
     const struct request request = {.params = (const char *const *)environ};
     if (request_param(&request, "REQUEST_METHOD") == NULL) {
@@ -145,6 +146,7 @@ int plain_run(void)
     if (request_param(&request, "RATELIMIT_PLAN") != NULL) {
         log_line("answered 403: fcgilimit.cgi does not run behind fcgilimit");
         gateway_fail(&plain.exchange, 403);
+        finish_output(&plain.exchange);
         return EX_OK;
     }
     return handle(&plain.exchange);

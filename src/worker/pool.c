@@ -17,7 +17,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "gateway/lingering.h"
 #include "util/log.h"
+#include "util/number.h"
 #include "util/thread.h"
 #include "worker/peek.h"
 
@@ -298,11 +300,21 @@ struct pool *pool_start(const struct listener *listener, struct responder respon
     return NULL;
 }
 
+/* Slow clients must leave a quarter of the threads, and of the descriptors, to the rest. */
+static void keep_threads_free(struct pool *pool)
+{
+    const bool is_exhausted = pool->idle == 0 && !add_thread(pool);
+    const int64_t most =
+        min64(is_exhausted ? pool->threads : pool->most_threads, pool->capacity / 4);
+    const int64_t excess = pool->threads - pool->idle - most * 3 / 4;
+    if (excess > 0)
+        lingering_dismiss((int)excess);
+}
+
 void pool_tend(struct pool *pool, int threads)
 {
     pool->most_threads = threads;
-    if (pool->idle == 0)
-        add_thread(pool);
+    keep_threads_free(pool);
     /* While every thread is busy, a parked connection may only be waiting for one. */
     const int64_t now = clock_boot();
     for (int fd = 0; fd <= pool->highest_fd && pool->idle > 0; fd++) {

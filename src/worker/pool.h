@@ -8,7 +8,7 @@ struct pool;
 
 /* NULL, and errno, if not even one thread can be started. */
 struct pool *pool_start(const struct listener *listener, struct responder responder, int threads);
-/* Closes connections that stay silent halfway, and takes up a new limit on threads. */
+/* Closes connections that stay silent halfway, and keeps threads free, within a new limit. */
 void pool_tend(struct pool *pool, int threads);
 /* Takes no more connections. */
 void pool_stop(struct pool *pool);

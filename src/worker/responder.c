@@ -5,28 +5,26 @@
 #include <fastcgi.h>
 #include <fcgiapp.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
 
-#include "gateway/exchange.h"
+#include "app/packets.h"
+#include "gateway/outbox.h"
 #include "util/log.h"
 #include "util/number.h"
-
-/* For each piece of a body that is read before any app's own timeout applies. */
-#define BODY_PATIENCE (30 * SECOND)
-
-enum { UNBLOCKED_WRITE_MAX = 8 * 1024 };
 
 struct session {
     struct exchange exchange;
     FCGX_Request request;
     int fd;
-    bool has_no_body;
-    bool has_patience;
-    atomic_bool body_ended;
-    atomic_bool was_aborted;
+    int64_t patience; /* that the socket has for a read; 0 at first */
+    bool body_ended;
+    bool was_aborted;
+    bool was_probed;
+    bool has_logged;
     bool has_ended; /* the response */
 };
 
@@ -64,13 +62,6 @@ static int read_past_end(FCGX_Stream *in)
     return error;
 }
 
-static void set_patience(void *context, int64_t patience)
-{
-    struct session *session = context;
-    socket_set_patience(session->fd, patience);
-    session->has_patience = true;
-}
-
 /* libfcgi reports an ABORT and a closed connection alike. */
 static void note_abort(struct session *session, int error)
 {
@@ -79,12 +70,13 @@ static void note_abort(struct session *session, int error)
         session->was_aborted = true;
 }
 
-static ssize_t read_body(void *context, char *buffer, size_t size)
+static ssize_t read_body(void *context, char *buffer, size_t size, int64_t patience)
 {
     struct session *session = context;
     FCGX_Stream *in = session->request.in;
-    if (!session->has_patience && !session->has_no_body)
-        set_patience(session, BODY_PATIENCE);
+    if (!session->exchange.has_no_body &&
+        (session->patience == 0 || llabs(patience - session->patience) > SECOND / 2))
+        socket_set_patience(session->fd, session->patience = patience);
     const int first = FCGX_GetChar(in);
     if (first == EOF) {
         note_abort(session, FCGX_GetError(in));
@@ -95,42 +87,38 @@ static ssize_t read_body(void *context, char *buffer, size_t size)
     return 1 + FCGX_GetStr(buffer + 1, (int)min_size(size - 1, bytes_buffered(in)), in);
 }
 
-static bool write_to(struct session *session, FCGX_Stream *stream, const char *bytes, size_t size)
+/* libfcgi can only write by blocking, so the packets that go out are our own. */
+static void add_packets(struct session *session, int type, const void *content, size_t size)
 {
-    if (!session->has_patience && size > UNBLOCKED_WRITE_MAX)
-        set_patience(session, BODY_PATIENCE);
-    return FCGX_PutStr(bytes, (int)size, stream) >= 0 && FCGX_GetError(stream) == 0;
+    packets_write(&session->exchange.wire, session->request.requestId, type, content, size);
 }
 
-static bool write_out(void *context, const char *bytes, size_t size)
+static void frame(void *context, const char *bytes, size_t size)
 {
-    struct session *session = context;
-    return write_to(session, session->request.out, bytes, size);
+    add_packets(context, FCGI_STDOUT, bytes, size);
 }
 
-static bool flush_out(void *context)
+static ssize_t send_now(void *context, const char *bytes, size_t size)
 {
-    FCGX_Stream *out = ((struct session *)context)->request.out;
-    FCGX_FFlush(out);
-    return FCGX_GetError(out) == 0;
+    return send(((struct session *)context)->fd, bytes, size, MSG_DONTWAIT | MSG_NOSIGNAL);
 }
 
 static void write_log(void *context, const char *bytes, size_t size)
 {
     struct session *session = context;
-    write_to(session, session->request.err, bytes, size);
-    FCGX_FFlush(session->request.err);
-}
-
-static void stop_reading(void *context)
-{
-    shutdown(((struct session *)context)->fd, SHUT_RD);
+    if (size == 0)
+        return;
+    session->has_logged = true;
+    add_packets(session, FCGI_STDERR, bytes, size);
+    if (!session->exchange.is_blocked)
+        outbox_flush(&session->exchange);
 }
 
 /* libfcgi answers a second BEGIN and management packets as it reads, and fails at an ABORT. */
-static enum server_news listen_to_server(void *context)
+static enum server_news hear_server(struct session *session)
 {
-    struct session *session = context;
+    if (session->exchange.is_blocked) /* such an answer would land inside a packet */
+        return SERVER_SILENT;
     if (session->body_ended && !session->was_aborted) {
         fcntl(session->fd, F_SETFL, O_NONBLOCK);
         const int error = read_past_end(session->request.in);
@@ -139,44 +127,72 @@ static enum server_news listen_to_server(void *context)
             return SERVER_SILENT;
         note_abort(session, error);
     }
-    return session->was_aborted ? SERVER_ABORTED : SERVER_HUNG_UP;
+    return session->was_aborted ? SERVER_ABORTED : SERVER_SAID_ALL;
+}
+
+/* Over TCP, only a write tells a server that has gone from one that has no more to say. */
+static enum server_news listen_to_server(void *context)
+{
+    struct session *session = context;
+    const enum server_news news = hear_server(session);
+    if (news == SERVER_SAID_ALL && !session->was_probed) {
+        session->was_probed = true;
+        const FCGI_UnknownTypeBody harmless = {0};
+        packets_write(&session->exchange.wire, FCGI_NULL_REQUEST_ID, FCGI_UNKNOWN_TYPE,
+                      (const char *)&harmless, sizeof harmless);
+        outbox_flush(&session->exchange);
+    }
+    return news;
 }
 
 /* nginx takes a closed connection for the end of an answer. No server does so with this packet. */
 static void break_off(struct session *session)
 {
     static const char invalid[FCGI_HEADER_LEN] = {0};
-    flush_out(session);
-    send(session->fd, invalid, sizeof invalid, MSG_NOSIGNAL);
+    text_add(&session->exchange.wire, invalid, sizeof invalid);
+    if (!session->exchange.is_closed)
+        return;
+    /* Nobody will wait for room. A Unix socket can be given more, and TCP can end in an error. */
+    setsockopt(session->fd, SOL_SOCKET, SO_SNDBUF, &(int){INT_MAX}, sizeof(int));
+    setsockopt(session->fd, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
 }
 
 /* Returns whether the connection could take another request. */
 static bool end_request(struct session *session)
 {
-    if (!session->has_no_body) /* then more may have come with the body, and be owed an answer */
-        listen_to_server(session);
+    struct exchange *exchange = &session->exchange;
     assert(!session->has_ended);
     session->has_ended = true;
-    if (!session->exchange.cut_short || session->was_aborted)
-        return FCGX_FClose(session->request.err) == 0 && FCGX_FClose(session->request.out) == 0;
-    break_off(session);
-    return false;
+    outbox_drain(exchange);
+    log_attach(NULL);
+    if (!exchange->has_no_body) /* then more may have come with the body, and be owed an answer */
+        hear_server(session);
+    const bool is_whole = !exchange->cut_short || session->was_aborted;
+    if (is_whole) {
+        if (session->has_logged)
+            add_packets(session, FCGI_STDERR, "", 0);
+        add_packets(session, FCGI_STDOUT, "", 0);
+        const FCGI_EndRequestBody end = {.protocolStatus = FCGI_REQUEST_COMPLETE};
+        add_packets(session, FCGI_END_REQUEST, &end, sizeof end);
+    } else {
+        break_off(session);
+    }
+    return outbox_finish(exchange) && is_whole;
 }
 
 /* This thread stays with the app, so the server must not send its next request here. */
 static void end_early(void *context)
 {
     struct session *session = context;
-    log_attach(NULL);
     end_request(session);
     shutdown(session->fd, SHUT_WR);
 }
 
 bool responder_serve(const struct responder *responder, int fd, bool has_no_body)
 {
-    static const struct exchange_steps steps = {
-        read_body, write_out, flush_out, end_early, stop_reading, listen_to_server, set_patience};
-    struct session session = {.fd = fd, .has_no_body = has_no_body};
+    static const struct exchange_steps steps = {read_body,        frame, send_now, end_early,
+                                                listen_to_server, NULL};
+    struct session session = {.fd = fd};
     FCGX_Request *request = &session.request;
     const bool server_keeps = accept_on(request, fd);
 
@@ -186,16 +202,17 @@ bool responder_serve(const struct responder *responder, int fd, bool has_no_body
         .params = (const char *const *)request->envp,
         .server_fd = fd,
         .is_authorizer = request->role == FCGI_AUTHORIZER,
+        .has_no_body = has_no_body,
         .server_redirects = responder->was_spawned,
     };
     const struct log_sink sink = {write_log, &session};
     const struct lease lease = reloader_acquire(responder->reloader);
     log_attach(&sink);
     gateway_handle(&lease.limiter, exchange);
-    log_attach(NULL);
 
     const bool keep =
         !session.has_ended && end_request(&session) && server_keeps && exchange->body_was_read;
+    lingering_end(&exchange->lingerer);
     FCGX_Free(request, 0);
     reloader_release(&lease);
     return keep;

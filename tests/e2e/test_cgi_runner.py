@@ -1,6 +1,7 @@
 """Running CGI programs, well-behaved or not."""
 import concurrent.futures
 import random
+import socket
 import subprocess
 
 import pytest
@@ -59,7 +60,7 @@ def test_nothing_is_inherited(worker):
 
 
 @pytest.mark.parametrize("length", ["given", None, ""])
-def test_bodies_stream_both_ways_at_once(site, serve, length):
+def test_a_body_and_its_answer_pass_each_other(site, serve, length):
     worker, body = serve(LIMIT), random.Random(1).randbytes(5_000_000)
     params = site.params("/?do=echo", body=body)
     if length != "given":
@@ -190,6 +191,6 @@ def test_an_app_never_takes_half_a_body_for_a_whole_one(site, worker, length):
             fastcgi.opening(site.params("/?do=save", CONTENT_LENGTH=length))
             + fastcgi.records(fastcgi.STDIN, b"half")
         )
-        until(lambda: len(site.runs()) == 2)
-    until(lambda: not is_running(site.runs()[-1][0]))
-    assert not (site.scratch / "saved").exists()
+        connection.shutdown(socket.SHUT_WR)
+        assert fastcgi.read_answer(connection).status == 400
+    assert len(site.runs()) == 1

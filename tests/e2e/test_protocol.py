@@ -88,12 +88,15 @@ def test_an_abort_among_the_params(site, connection):
 
 
 @pytest.mark.parametrize("url", ["/?gate=gate", "/?do=trickle"])
-@pytest.mark.parametrize("body_ends", [True, False])
-def test_an_abort_ends_the_app(site, connection, url, body_ends):
-    connection.sendall(opening(site.params(url, body=b"ab")) + records(STDIN, b"a"))
-    if body_ends:
-        connection.sendall(whole_body(b"b"))
+def test_an_abort_ends_the_app(site, connection, url):
+    connection.sendall(opening(site.params(url, body=b"ab")) + whole_body(b"ab"))
     until(site.runs)
     connection.sendall(records(ABORT))
     assert next_end(connection) == (1, COMPLETE)
     assert not is_running(site.runs()[0][0])
+
+
+def test_an_abort_in_the_body_starts_no_app(site, connection):
+    connection.sendall(opening(site.params(body=b"ab")) + records(STDIN, b"a") + records(ABORT))
+    assert next_end(connection) == (1, COMPLETE)
+    assert not site.runs()
