@@ -13,6 +13,10 @@
 #include "report/overview.h"
 #include "util/log.h"
 #include "util/number.h"
+#include "util/thread.h"
+
+/* With more waiters than this in a worker, their stacks are much of its memory. */
+enum { FEW_WAITERS = 64 };
 
 static void linger_as(struct exchange *exchange, const char *client)
 {
@@ -77,7 +81,11 @@ static void admit_and_forward(struct exchange *exchange, struct app_call call,
 {
     struct request *request = call.request;
     const struct admission_terms terms = terms_of(exchange, request, call.route);
+    static atomic_int waiters;
+    if (++waiters > FEW_WAITERS)
+        thread_shrink_stack();
     const struct admission admission = limiter_admit(decision, &terms);
+    waiters--;
     limiter_tally(&admission);
     if (admission.decision.answer != ANSWER_PASS) {
         send_reply(exchange, request, reply_of_refusal(&admission.decision, request));

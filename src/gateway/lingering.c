@@ -67,6 +67,8 @@ static struct lingerer *first_to_go(int64_t now)
 void lingering_dismiss(int count)
 {
     pthread_mutex_lock(&all.lock);
+    for (struct lingerer *one = LIST_FIRST(&all.list); one != NULL; one = LIST_NEXT(one, link))
+        count -= one->is_dismissed; /* and still on its way out */
     for (struct lingerer *one; count > 0 && (one = first_to_go(clock_boot())) != NULL; count--) {
         --*count_of(one);
         one->is_dismissed = true;

@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "util/clock.h"
 
@@ -25,6 +27,14 @@ bool thread_start(pthread_t *thread, void *(*run)(void *), void *argument)
     errno = pthread_create(thread, &attributes, run, argument);
     pthread_attr_destroy(&attributes);
     return errno == 0;
+}
+
+void thread_shrink_stack(void)
+{
+    enum { ROOM_FOR_THE_CALL = 256 };
+    char *in_use = (char *)__builtin_frame_address(0) - ROOM_FOR_THE_CALL;
+    in_use -= (uintptr_t)in_use % (uintptr_t)getpagesize();
+    madvise(in_use - STACK_SIZE / 2, STACK_SIZE / 2, MADV_DONTNEED);
 }
 
 bool thread_wait(sem_t *semaphore, int64_t patience)

@@ -150,6 +150,24 @@ enum peeked peek_at_bytes(uint8_t *bytes, size_t size, struct peek_reply *reply)
     return check_params(bytes, size, head.request, reply);
 }
 
+/* A connection serves one request at a time. */
+static enum peeked peek_at_bytes_beside(int request, uint8_t *bytes, size_t size,
+                                        struct peek_reply *reply)
+{
+    struct packet_head head;
+    if (size < FCGI_HEADER_LEN || !packet_head_read(bytes, &head) || size < packet_size(&head))
+        return peek_at_bytes(bytes, size, reply);
+    if (head.type == FCGI_BEGIN_REQUEST && head.request != FCGI_NULL_REQUEST_ID) {
+        if (!is_begin(&head))
+            return PEEKED_BROKEN;
+        end_unserved(bytes, BEGIN_SIZE, FCGI_CANT_MPX_CONN, reply);
+        reply->closes = false;
+        return PEEKED_NO_REQUEST;
+    }
+    const enum peeked found = peek_at_bytes(bytes, size, reply);
+    return head.type == FCGI_ABORT_REQUEST && head.request == request ? PEEKED_ABORT : found;
+}
+
 /* Returns whether the connection stays open. */
 static bool send_reply(int fd, struct peek_reply *reply)
 {
@@ -168,28 +186,35 @@ static bool send_reply(int fd, struct peek_reply *reply)
 }
 
 /* Sets `is_cramped` if more room would show more. */
-static enum peeked peek_with_room(int fd, size_t room, bool *is_cramped)
+static enum peeked peek_with_room(int fd, int request, size_t room, bool *is_cramped)
 {
     /* On the stack it would stay resident for as long as the thread lives. */
     uint8_t *bytes = alloc_resize(NULL, room, 1);
     const ssize_t size = recv(fd, bytes, room, MSG_PEEK | MSG_DONTWAIT);
     enum peeked found = size < 0 && errno == EAGAIN ? PEEKED_NOTHING : PEEKED_BROKEN;
     struct peek_reply reply = {0};
-    if (size > 0)
+    if (size > 0 && request != FCGI_NULL_REQUEST_ID)
+        found = peek_at_bytes_beside(request, bytes, (size_t)size, &reply);
+    else if (size > 0)
         found = peek_at_bytes(bytes, (size_t)size, &reply);
     free(bytes);
     *is_cramped = found == PEEKED_PARTIAL && (size_t)size == room && room < PARAMS_SIZE_MAX;
     return send_reply(fd, &reply) ? found : PEEKED_BROKEN;
 }
 
-enum peeked peek_at_socket(int fd)
+enum peeked peek_beside(int fd, int request)
 {
     for (size_t room = USUAL_SIZE;;) {
         bool is_cramped = false;
-        const enum peeked found = peek_with_room(fd, room, &is_cramped);
+        const enum peeked found = peek_with_room(fd, request, room, &is_cramped);
         if (is_cramped)
             room = PARAMS_SIZE_MAX;
         else if (found != PEEKED_NO_REQUEST)
             return found;
     }
+}
+
+enum peeked peek_at_socket(int fd)
+{
+    return peek_beside(fd, FCGI_NULL_REQUEST_ID);
 }

@@ -18,6 +18,7 @@ enum peeked {
     PEEKED_WHOLE_NO_BODY, /* the end of an empty body has come as well, and nothing else */
     PEEKED_NO_REQUEST,    /* packets that need at most an answer: see `struct peek_reply` */
     PEEKED_TOO_LARGE,
+    PEEKED_ABORT,
     PEEKED_BROKEN, /* or the peer has closed */
 };
 
@@ -32,3 +33,5 @@ struct peek_reply {
 enum peeked peek_at_bytes(uint8_t *bytes, size_t size, struct peek_reply *reply);
 /* Never blocks. It answers all but a whole request by itself. */
 enum peeked peek_at_socket(int fd);
+/* The same while `request` is being served, and its body has been read. */
+enum peeked peek_beside(int fd, int request);

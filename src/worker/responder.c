@@ -15,13 +15,13 @@
 #include "gateway/outbox.h"
 #include "util/log.h"
 #include "util/number.h"
+#include "worker/peek.h"
 
 struct session {
     struct exchange exchange;
     FCGX_Request request;
     int fd;
     int64_t patience; /* that the socket has for a read; 0 at first */
-    bool body_ended;
     bool was_aborted;
     bool was_probed;
     bool has_logged;
@@ -43,6 +43,8 @@ static bool accept_on(FCGX_Request *request, int fd)
     /* It fails only on what the peek has ruled out, and would then have closed `fd`. */
     if (FCGX_Accept_r(request) < 0)
         abort();
+    FCGX_FreeStream(&request->out); /* see add_packets */
+    FCGX_FreeStream(&request->err);
     return request->keepConnection;
 }
 
@@ -70,18 +72,37 @@ static void note_abort(struct session *session, int error)
         session->was_aborted = true;
 }
 
+/*
+ * A request that waits need not keep the stream's buffer. If more came into it with the body,
+ * libfcgi answers a second BEGIN and management packets as it reads on, and fails at an ABORT.
+ */
+static void end_body(struct session *session)
+{
+    if (!session->exchange.has_no_body) {
+        fcntl(session->fd, F_SETFL, O_NONBLOCK);
+        note_abort(session, read_past_end(session->request.in));
+        fcntl(session->fd, F_SETFL, 0);
+    }
+    FCGX_FreeStream(&session->request.in);
+}
+
 static ssize_t read_body(void *context, char *buffer, size_t size, int64_t patience)
 {
     struct session *session = context;
     FCGX_Stream *in = session->request.in;
+    if (in == NULL)
+        return 0;
     if (!session->exchange.has_no_body &&
         (session->patience == 0 || llabs(patience - session->patience) > SECOND / 2))
         socket_set_patience(session->fd, session->patience = patience);
     const int first = FCGX_GetChar(in);
-    if (first == EOF) {
+    if (first == EOF && FCGX_GetError(in) != 0) {
         note_abort(session, FCGX_GetError(in));
-        session->body_ended = FCGX_GetError(in) == 0;
-        return session->body_ended ? 0 : -1;
+        return -1;
+    }
+    if (first == EOF) {
+        end_body(session);
+        return 0;
     }
     buffer[0] = (char)first;
     return 1 + FCGX_GetStr(buffer + 1, (int)min_size(size - 1, bytes_buffered(in)), in);
@@ -114,35 +135,30 @@ static void write_log(void *context, const char *bytes, size_t size)
         outbox_flush(&session->exchange);
 }
 
-/* libfcgi answers a second BEGIN and management packets as it reads, and fails at an ABORT. */
-static enum server_news hear_server(struct session *session)
+/* Over TCP, only a write tells a server that has gone from one that has no more to say. */
+static void probe(struct session *session)
 {
-    if (session->exchange.is_blocked) /* such an answer would land inside a packet */
-        return SERVER_SILENT;
-    if (session->body_ended && !session->was_aborted) {
-        fcntl(session->fd, F_SETFL, O_NONBLOCK);
-        const int error = read_past_end(session->request.in);
-        fcntl(session->fd, F_SETFL, 0);
-        if (error == 0 || error == EAGAIN)
-            return SERVER_SILENT;
-        note_abort(session, error);
-    }
-    return session->was_aborted ? SERVER_ABORTED : SERVER_SAID_ALL;
+    const FCGI_UnknownTypeBody harmless = {0};
+    packets_write(&session->exchange.wire, FCGI_NULL_REQUEST_ID, FCGI_UNKNOWN_TYPE,
+                  (const char *)&harmless, sizeof harmless);
+    outbox_flush(&session->exchange);
+    session->was_probed = true;
 }
 
-/* Over TCP, only a write tells a server that has gone from one that has no more to say. */
 static enum server_news listen_to_server(void *context)
 {
     struct session *session = context;
-    const enum server_news news = hear_server(session);
-    if (news == SERVER_SAID_ALL && !session->was_probed) {
-        session->was_probed = true;
-        const FCGI_UnknownTypeBody harmless = {0};
-        packets_write(&session->exchange.wire, FCGI_NULL_REQUEST_ID, FCGI_UNKNOWN_TYPE,
-                      (const char *)&harmless, sizeof harmless);
-        outbox_flush(&session->exchange);
-    }
-    return news;
+    if (session->was_aborted)
+        return SERVER_ABORTED;
+    if (session->exchange.is_blocked) /* an answer to it would land inside a packet */
+        return SERVER_SILENT;
+    const enum peeked found = peek_beside(session->fd, session->request.requestId);
+    session->was_aborted = found == PEEKED_ABORT;
+    if (found == PEEKED_BROKEN && !session->was_probed)
+        probe(session);
+    return session->was_aborted      ? SERVER_ABORTED
+           : found == PEEKED_NOTHING ? SERVER_SILENT
+                                     : SERVER_SAID_ALL;
 }
 
 /* nginx takes a closed connection for the end of an answer. No server does so with this packet. */
@@ -165,8 +181,6 @@ static bool end_request(struct session *session)
     session->has_ended = true;
     outbox_drain(exchange);
     log_attach(NULL);
-    if (!exchange->has_no_body) /* then more may have come with the body, and be owed an answer */
-        hear_server(session);
     const bool is_whole = !exchange->cut_short || session->was_aborted;
     if (is_whole) {
         if (session->has_logged)

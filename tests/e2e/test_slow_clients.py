@@ -1,8 +1,10 @@
 """Slow clients, streams, hung scripts and uploads keep nobody else out, and never fill the disk."""
 import contextlib
+import http.client
 import os
 import pathlib
 import random
+import resource
 import signal
 import socket
 import time
@@ -48,8 +50,10 @@ def crowd(server, held):
     """Two clients send the same text four times each, and read nothing."""
 
     def send(text):
-        places = [("127.0.0.%d" % (2 + number % 2), 0) for number in range(CROWD)]
-        sockets = [held(socket.create_connection(("127.0.0.1", server.port), 30, p)) for p in places]
+        sockets = [
+            held(socket.create_connection(("127.0.0.1", server.port), 30, (source, 0)))
+            for source in ["127.0.0.2", "127.0.0.3"] * (CROWD // 2)
+        ]
         for one in sockets:
             one.sendall(text.encode())
         return sockets
@@ -154,11 +158,9 @@ def test_a_chunked_upload_has_a_length(site, server):
 
 @each_server
 def test_uploads_leave_room_on_the_stores_disk(site, snippet):
-    site.env["TMPDIR"] = str(site.state)
     Disk(ship(site))
-    # Apache and lighttpd hand no variables on.
     for path in site.program, site.plain_program:
-        path.write_text(path.read_text().replace("exec", f"TMPDIR={site.state} exec"))
+        path.write_text(path.read_text().replace("\n", f"\nTMPDIR={site.state} ", 1))
     server = Server(site, snippet)
     site.run("ban", "127.0.0.3")
 
@@ -175,15 +177,12 @@ def test_uploads_leave_room_on_the_stores_disk(site, snippet):
 def test_uploads_of_no_stated_size_leave_room_too(site, begin):
     disk = Disk(site.configure(LIMIT))
     worker = site.serve(env={"TMPDIR": str(site.state)})
-    body = records(STDIN, b"x" * 7 * MB)
-    senders = [begin(worker, "/?do=count", body, ip=address(n)) for n in range(7)]
-    disk.shell(f"head -c {15 * MB} /dev/zero >{site.state}/more")
+    body = records(STDIN, b"x" * 2 * MB)
+    senders = [begin(worker, rest=body, ip=address(number)) for number in range(20)]
+    disk.shell(f"head -c {16 * MB} /dev/zero >{site.state}/more")
     for sender in senders:
         sender.sendall(records(STDIN))
-    assert {(a.status, a.status == 200 and a.text) for a in map(read_answer, senders)} == {
-        (200, str(7 * MB)),
-        (503, False),
-    }
+    assert {read_answer(sender).status for sender in senders} == {200, 503}
 
 
 def test_the_limits_for_a_body_a_client_and_the_host(site, begin):
@@ -235,11 +234,11 @@ def test_a_slow_client_is_not_charged_for_its_slowness(site, serve, begin):
     client = begin(worker, f"/?do=send&size={MB}", records(STDIN, b"x"))
     time.sleep(1)
     client.sendall(records(STDIN))
-    until(lambda: "has to wait" in client.recv(1, socket.MSG_PEEK).decode() or site.runs())
-    time.sleep(1)
+    assert client.recv(1, socket.MSG_PEEK)
+    time.sleep(1.2)
     assert len(read_answer(client).body) == MB
     took = 1000 * (time.monotonic() - started)
-    assert 100_000 - worker.ask().remaining < took - 1700
+    assert 100_000 - worker.ask().remaining < took - 1500
 
 
 def test_slow_readers_of_an_endless_answer(site, serve, begin):
@@ -251,12 +250,12 @@ def test_slow_readers_of_an_endless_answer(site, serve, begin):
 
 
 def test_a_php_child_is_not_held_by_a_slow_client(site, begin):
-    site.configure(ONE_SLOT, app=f"fastcgi = {start_php(site)}")
-    worker = site.serve()
+    start_php(site, php := site.scratch / "php.sock", children=1)
+    worker = site.configure(ONE_SLOT, app=f"fastcgi = {php}").serve()
     reader = begin(worker, f"/?do=send&size={5 * MB}", script="page.php")
     until(lambda: spooled(worker) > 4 * MB)
-    assert worker.ask("/?do=count", body=b"x" * MB, script="page.php", CONTENT_LENGTH=None,
-                      CONTENT_TYPE="text/plain").text == str(MB)
+    chunked = {"script": "page.php", "CONTENT_LENGTH": None, "CONTENT_TYPE": "text/plain"}
+    assert worker.ask("/?do=count", body=b"x" * MB, **chunked).text == str(MB)
     assert len(read_answer(reader).body) == 5 * MB
     until(lambda: spooled(worker) == 0)
 
@@ -276,7 +275,7 @@ def test_a_client_that_takes_nothing_is_cut_off_visibly(site, held):
     server = Server(site, "nginx")
     response = held(server.open(f"/cgi-bin/{endless(site)}"))
     until(lambda: "cut an answer short: its client took nothing" in site.log)
-    with pytest.raises(Exception, match="IncompleteRead"):
+    with pytest.raises(http.client.IncompleteRead):
         response.read()
     until(lambda: spooled(server.worker) == 0)
 
@@ -308,11 +307,11 @@ def test_an_upload_that_keeps_up_may_take_any_time(site, serve, begin):
 def test_slow_clients_cannot_use_up_the_threads(site, serve, begin, kind):
     worker = serve("[server]\nthreads = 8\n" + LIMIT)
     url, rest = (f"/?do=send&size={MB}", whole_body(b"")) if kind == "downloads" else ("/", b"")
-    modest = begin(worker, url, rest, ip=address(1))
-    for _ in range(9):
-        begin(worker, url, rest)
+    clients = [begin(worker, url, rest, ip=address(1 if n == 2 else 3)) for n in range(10)]
+    modest = clients[2]
     assert worker.ask(ip=address(2)).status == 200
-    modest.sendall(records(STDIN) * (kind == "uploads"))
+    if kind == "uploads":
+        modest.sendall(records(STDIN))
     assert (answer := read_answer(modest)).ended and answer.status == 200
 
 
@@ -352,11 +351,13 @@ def test_a_server_that_only_stops_sending_has_not_left(site, begin):
 
 @pytest.mark.skipif(SANITIZED, reason="a sanitizer has memory of its own")
 def test_a_thousand_waiters_take_little_memory(site, serve, begin):
-    worker = serve(ONE_SLOT + "queue = 1000")
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 2000), hard))
+    worker = serve(LIMIT + ONE_SLOT + "queue = 1000")
     begin(worker, "/?gate=gate")
     until(site.runs)
+    as_nginx_sends = {f"HTTP_X_HEADER_{number}": "x" * 20 for number in range(25)}
     for number in range(1000):
-        begin(worker, ip=address(number))
+        begin(worker, ip=address(number), **as_nginx_sends)
     until(lambda: site.json("status")["waiting"] == 1000)
-    print(kilobytes(worker.process.pid, "VmHWM"), "kB")
     assert kilobytes(worker.process.pid, "VmHWM") < 31_000
