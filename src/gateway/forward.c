@@ -22,8 +22,7 @@ enum {
     /* Nothing tells when a FastCGI app takes a request, so it is asked, less and less often. */
     TAKEN_DELAY = 2,
     TAKEN_DELAY_MAX = 20,
-    /* In all, an app waits this long before its answer goes to disk. A quick client needs no more.
-     */
+    /* How long an app waits, in all, before its answer goes to disk. Quick clients need less. */
     SPILL_DELAY = 20,
     /* An app gives up its slot once it has waited this long for its client, or outlived it. */
     SLOT_GRACE = 1000,
@@ -121,7 +120,7 @@ static struct wakeup tend_client(struct delivery *delivery)
     }
     if (!delivery->run.stopped && now >= delivery->listen_at) {
         delivery->listen_at = INT64_MAX;
-        hear_server(delivery, POLLIN); /* something may have been read along with the body */
+        hear_server(delivery, POLLIN); /* an abort may have been read along with the body */
     }
     if (!delivery->run.stopped && now >= delivery->ask_if_taken_at)
         ask_if_taken(delivery, now);

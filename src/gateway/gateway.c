@@ -54,10 +54,11 @@ static bool keeps_body_limit(struct request *request)
 static bool is_abandoned(void *context)
 {
     struct exchange *exchange = context;
-    struct pollfd server = {exchange->server_fd, exchange->steps->listen != NULL ? POLLIN : 0, 0};
+    const bool can_listen = exchange->steps->listen != NULL;
+    struct pollfd server = {.fd = exchange->server_fd, .events = can_listen ? POLLIN : 0};
     if (poll(&server, 1, 0) <= 0)
         return false;
-    if (server.revents == POLLIN && exchange->steps->listen(exchange) == SERVER_ABORTED)
+    if (can_listen && exchange->steps->listen(exchange) == SERVER_ABORTED)
         return true;
     server.events = 0;
     return poll(&server, 1, 0) > 0;

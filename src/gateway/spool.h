@@ -26,7 +26,7 @@ bool spool_has_room(const struct spool *spool, int64_t size);
 bool spool_spill(struct spool *spool);
 /* Why it could not, from errno. */
 const char *spool_problem(void);
-/* Takes the oldest bytes, as read(2) would. */
-ssize_t spool_read(void *spool, char *buffer, size_t size);
+/* Takes the oldest bytes, as read(2) would. `context` is the spool. */
+ssize_t spool_read(void *context, char *buffer, size_t size);
 /* Empties it. */
 void spool_free(struct spool *spool);

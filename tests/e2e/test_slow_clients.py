@@ -133,7 +133,7 @@ def test_hung_scripts_whose_clients_left(site, server, crowd):
     for client in clients:
         client.close()
     assert_serves_a_visitor(server)
-    if server.family == "nginx":  # the others do not tell
+    if server.family == "nginx":  # the others do not tell before the answer has begun
         until(lambda: site.totals("workers")["running"] == 0)
 
 
@@ -329,6 +329,14 @@ def test_a_client_that_has_left_loses_its_place_and_its_slot(site, begin, over):
     assert [name for _, name in site.runs()] == ["-", "here"]
     site.open_gate("gate")
     until((site.scratch / "saved").exists)
+
+
+def test_a_php_request_whose_client_has_left_loses_its_slot(site, begin):
+    start_php(site, php := site.scratch / "php.sock")
+    worker = site.configure(ONE_SLOT, app=f"fastcgi = {php}").serve()
+    with begin(worker, "/?do=trickle", script="page.php") as client:
+        assert client.recv(9999)
+    assert worker.ask(script="page.php").status == 200
 
 
 def test_leaving_is_no_way_around_the_cap(site, serve, begin):
