@@ -1,9 +1,8 @@
 statedir = $(localstatedir)/lib/fcgilimit
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(srcdir)/src $(CORE_CFLAGS) $(FCGI_CFLAGS) $(ZLIB_CFLAGS) \
-	$(HIREDIS_CFLAGS) -DCONFIG_FILE='"$(sysconfdir)/fcgilimit.ini"' -DSTATE_FOLDER='"$(statedir)"' \
-	-DSOURCE_FOLDER='"$(srcdir)/src"'
-AM_CFLAGS = -std=c11 -pthread $(WARNINGS) $(HARDENING_CFLAGS)
+	$(HIREDIS_CFLAGS) -DCONFIG_FILE='"$(sysconfdir)/fcgilimit.ini"' -DSTATE_FOLDER='"$(statedir)"'
+AM_CFLAGS = -std=c23 -pthread $(WARNINGS) $(HARDENING_CFLAGS)
 # Plain CGI starts for every request, so it should load no library that it does not use.
 AM_LDFLAGS = -Wl,--as-needed $(HARDENING_LDFLAGS)
 LDADD = libfcgilimit.a $(CORE_LIBS) $(FCGI_LIBS) $(ZLIB_LIBS) $(HIREDIS_LIBS)
@@ -11,8 +10,6 @@ ARFLAGS = cr
 
 noinst_LIBRARIES = libfcgilimit.a
 libfcgilimit_a_SOURCES =
-# The compiler's own dependency files leave out what EMBED_FILE reads.
-$(libfcgilimit_a_OBJECTS): $(filter %.html %.css,$(libfcgilimit_a_SOURCES))
 
 bin_PROGRAMS = fcgilimit
 fcgilimit_SOURCES = src/cli/main.c
@@ -58,12 +55,12 @@ tracked = $(shell cd $(srcdir) && git ls-files $(1))
 lint-includes:
 	cd $(srcdir) && $(AWK) -f build-aux/includes.awk Makefile.am $$(find src -name '*.[ch]' | sort)
 lint: lint-includes $(man_MANS)
-	cd $(srcdir) && clang-format --dry-run --Werror $(call tracked,'*.[ch]')
+	cd $(srcdir) && clang-format-22 --dry-run --Werror $(call tracked,'*.[ch]')
 	cd $(srcdir) && shellcheck $$(git grep -lI '^#!/bin/sh' -- ':!*.py' ':!*.md') etc/completion.bash
 	cd $(srcdir) && /usr/bin/flake8 tests
 	mandoc -Tlint -Wwarning $(man_MANS)
 	$(MAKE) $(addprefix tidy/,$(call tracked,'*.c'))
 tidy/%:
-	@clang-tidy --quiet $(srcdir)/$* -- -std=c11 $(DEFS) $(AM_CPPFLAGS) $(CURL_CFLAGS) 2>/dev/null
+	@clang-tidy-22 --quiet $(srcdir)/$* -- -std=c23 $(DEFS) $(AM_CPPFLAGS) $(CURL_CFLAGS) 2>/dev/null
 
 .PHONY: lint lint-includes

@@ -6,6 +6,12 @@ AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
 AM_SILENT_RULES([yes])
 
 AC_PROG_CC
+AC_MSG_CHECKING([whether $CC is GCC 16, clang 22 or later])
+AC_COMPILE_IFELSE([AC_LANG_SOURCE([[#if __GNUC__ < 16 && __clang_major__ < 22
+                                    #error
+                                    #endif]])], [AC_MSG_RESULT([yes])],
+  [AC_MSG_RESULT([no])
+   AC_MSG_ERROR([fcgilimit is written in C23, and needs GCC 16 or clang 22. Name one with CC=])])
 AM_PROG_AR
 AC_PROG_RANLIB
 AC_PROG_AWK
@@ -53,8 +59,8 @@ FCGILIMIT_FLAGS([WARNINGS], [-Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wfo
 AC_ARG_ENABLE([hardening],
   [AS_HELP_STRING([--disable-hardening], [leave hardening flags to the caller])])
 AS_IF([test "$enable_hardening" != no], [
-  FCGILIMIT_FLAGS([HARDENING_CFLAGS], [-D_FORTIFY_SOURCE=2 -fPIE -fstack-protector-strong \
-    -fstack-clash-protection -fcf-protection])
+  FCGILIMIT_FLAGS([HARDENING_CFLAGS], [-D_FORTIFY_SOURCE=3 -fPIE -fstack-protector-strong \
+    -fstack-clash-protection -fcf-protection -fzero-init-padding-bits=all])
   HARDENING_LDFLAGS="-pie -Wl,-z,relro -Wl,-z,now"])
 AC_SUBST([HARDENING_LDFLAGS])
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [make warnings errors])])

@@ -105,7 +105,7 @@ static void add_list(struct text *head, const char *name, const struct decision 
 static void add_legacy(struct text *head, const struct decision *decision)
 {
     const struct reading *reading = decision_tightest(decision);
-    if (reading == NULL || !reading_is_shown(reading))
+    if (reading == nullptr || !reading_is_shown(reading))
         return;
     /* A slot is refused after its wait, so the time counts from now. */
     const int64_t from = reading->refusal == REFUSED_BUSY ? clock_wall() : decision->at.wall;
@@ -119,14 +119,14 @@ void quota_headers(struct text *head, const struct decision *decision,
 {
     const unsigned styles = decision->limiter->config->server.headers;
     /* A client that is told it has nothing left may not follow a redirect. */
-    const bool redirects = response != NULL && response->status / 100 == 3;
+    const bool redirects = response != nullptr && response->status / 100 == 3;
     if ((styles & HEADERS_IETF) && !redirects) {
         add_list(head, "RateLimit-Policy: \"", decision, add_policy);
         add_list(head, "RateLimit: \"", decision, add_standing);
     }
     /* These are no lists, so an app's own cannot have ours beside them. */
     if ((styles & HEADERS_LEGACY) &&
-        (response == NULL || response_header(response, "X-RateLimit-Remaining") == NULL))
+        (response == nullptr || response_header(response, "X-RateLimit-Remaining") == nullptr))
         add_legacy(head, decision);
     if (decision->answer != ANSWER_PASS && decision_retry_seconds(decision) > 0)
         header_add_number(head, "Retry-After", decision_retry_seconds(decision));
@@ -141,7 +141,7 @@ static void add_private_cache_control(struct text *head, struct arena *arena,
         if (!string_is(response->headers.items[i].name, "Cache-Control"))
             continue;
         char *rest = arena_string(arena, response->headers.items[i].value);
-        for (char *directive; (directive = strsep(&rest, ",")) != NULL;) {
+        for (char *directive; (directive = strsep(&rest, ",")) != nullptr;) {
             directive = string_trim(directive);
             if (*directive != '\0' && !string_is(directive, "public") &&
                 !string_after(directive, "private") && !string_after(directive, "s-maxage"))
@@ -157,17 +157,17 @@ static void write_status(struct text *head, const struct request *request,
 {
     const char *location = response_header(response, "Location");
     /* mod_cgi redirects even for "Status: 200", and mod_proxy_fcgi never does. */
-    if (location != NULL && response->status == 200 && !server_redirects &&
+    if (location != nullptr && response->status == 200 && !server_redirects &&
         request_server(request) == SERVER_APACHE)
         status_add(head, 302, "Found");
-    else if (response->status_given || (location != NULL && !server_redirects))
+    else if (response->status_given || (location != nullptr && !server_redirects))
         status_add(head, response->status, response->reason);
 }
 
 struct text head_of_response(const struct decision *decision, struct request *request,
                              const struct response *response, bool server_redirects)
 {
-    struct text head = {0};
+    struct text head = {};
     write_status(&head, request, response, server_redirects);
     const struct cookies cookies = cookies_to_set(
         decision->limiter->config, decision->limiter->store, &decision->client, request, response);

@@ -9,7 +9,8 @@
 void header_add(struct text *head, const char *name, const char *value);
 void header_add_number(struct text *head, const char *name, int64_t value);
 void status_add(struct text *head, int status, const char *reason);
-/* RateLimit, X-RateLimit and Retry-After. `response` is the app's, or NULL for a reply of ours. */
+/* RateLimit, X-RateLimit and Retry-After. `response` is the app's, or nullptr for a reply of ours.
+ */
 void quota_headers(struct text *head, const struct decision *decision,
                    const struct response *response);
 /* The quota, and the window in seconds, that describe a reading. A cap on slots has no window. */

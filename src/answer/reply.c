@@ -14,9 +14,15 @@
 #define PROBLEM_TYPES "https://iana.org/assignments/http-problem-types#"
 
 /* Templates, as `refusal_html` is one. The last two are added to the first where they apply. */
-EMBED_FILE(problem_html, "answer/problem.html");
-EMBED_FILE(problem_reload_html, "answer/problem_reload.html");
-EMBED_FILE(problem_docs_html, "answer/problem_docs.html");
+static const char problem_html[] = {
+#embed "problem.html" suffix(, 0)
+};
+static const char problem_reload_html[] = {
+#embed "problem_reload.html" suffix(, 0)
+};
+static const char problem_docs_html[] = {
+#embed "problem_docs.html" suffix(, 0)
+};
 
 enum format { FORMAT_JSON, FORMAT_HTML, FORMAT_TEXT };
 
@@ -27,7 +33,7 @@ struct problem {
     const char *title;
     const char *detail;
     const struct server_settings *server; /* for its templates and docs_url */
-    const struct decision *refusal;       /* if a limit refused; else NULL */
+    const struct decision *refusal;       /* if a limit refused; else nullptr */
     int64_t limit;                        /* the refuser's quota, and its window in seconds */
     int64_t window;
     int64_t retry_after; /* 0 if no retry would pass */
@@ -51,27 +57,27 @@ static const char *status_reason(int status)
         [503] = "Service Unavailable",
         [504] = "Gateway Timeout",
     };
-    return (size_t)status < COUNT_OF(reasons) && reasons[status] != NULL ? reasons[status] : "";
+    return (size_t)status < COUNT_OF(reasons) && reasons[status] != nullptr ? reasons[status] : "";
 }
 
 /* The weight that Accept gives to the first media type that holds `word`; 0 if none does. */
 static double weight_of(const char *accept, const char *word)
 {
     const char *at = strcasestr(accept, word);
-    if (at == NULL)
+    if (at == nullptr)
         return 0;
     const char *weight = memmem(at, strcspn(at, ","), "q=", 2);
     /* Of equals, the one named first. */
-    return (weight != NULL ? strtod(weight + 2, NULL) : 1) - (double)(at - accept) * 1e-9;
+    return (weight != nullptr ? strtod(weight + 2, nullptr) : 1) - (double)(at - accept) * 1e-9;
 }
 
 static enum format choose_format(const struct request *request)
 {
     const char *agent = request_param(request, "HTTP_USER_AGENT");
-    if (agent != NULL && (string_after(agent, "git/") || string_after(agent, "JGit/")))
+    if (agent != nullptr && (string_after(agent, "git/") || string_after(agent, "JGit/")))
         return FORMAT_TEXT; /* git shows no other kind */
     const char *accept = request_param(request, "HTTP_ACCEPT");
-    if (accept == NULL)
+    if (accept == nullptr)
         return FORMAT_JSON;
     const double json = weight_of(accept, "json");
     const double html = weight_of(accept, "text/html");
@@ -143,7 +149,7 @@ static struct problem problem_of(const struct decision *decision)
     }
     if (decision->answer == ANSWER_BANNED || decision->refuser->refusal == REFUSED_BAN)
         problem.type = PROBLEM_TYPES "abnormal-usage-detected";
-    if (decision->refuser != NULL && decision->refuser->refusal != REFUSED_STORE) {
+    if (decision->refuser != nullptr && decision->refuser->refusal != REFUSED_STORE) {
         problem.refusal = decision;
         problem.limit = policy_quota(decision, decision->refuser, &problem.window);
     }
@@ -157,11 +163,11 @@ static struct text json_of(const struct problem *problem)
     json_string(&json, "title", problem->title);
     json_integer(&json, "status", problem->status);
     json_string(&json, "detail", problem->detail);
-    if (problem->refusal != NULL) {
+    if (problem->refusal != nullptr) {
         json_open_array(&json, "violated-policies");
         for (size_t i = 0; i < problem->refusal->rulings.count; i++) {
             if (ruling_refuses(&problem->refusal->rulings.items[i]))
-                json_string(&json, NULL, problem->refusal->rulings.items[i].limit->name);
+                json_string(&json, nullptr, problem->refusal->rulings.items[i].limit->name);
         }
         json_close(&json);
         json_integer(&json, "limit", problem->limit);
@@ -170,7 +176,7 @@ static struct text json_of(const struct problem *problem)
         json_integer(&json, "window", problem->window);
     if (problem->retry_after > 0)
         json_integer(&json, "retry_after", problem->retry_after);
-    if (problem->server->docs_url != NULL)
+    if (problem->server->docs_url != nullptr)
         json_string(&json, "docs", problem->server->docs_url);
     return json_finish(&json);
 }
@@ -178,7 +184,7 @@ static struct text json_of(const struct problem *problem)
 static void write_template(struct text *body, const struct problem *problem, const char *template,
                            void (*escape)(struct text *, const char *))
 {
-    struct arena arena = {0};
+    struct arena arena = {};
     const char *const values[PLACEHOLDERS] = {
         [PLACE_STATUS] = arena_printf(&arena, "%d", problem->status),
         [PLACE_TYPE] = problem->type,
@@ -188,7 +194,7 @@ static void write_template(struct text *body, const struct problem *problem, con
         [PLACE_LIMIT] = arena_printf(&arena, "%" PRId64, problem->limit),
         [PLACE_WINDOW] = arena_printf(&arena, "%" PRId64, problem->window),
         [PLACE_RETRY_AFTER] = arena_printf(&arena, "%" PRId64, problem->retry_after),
-        [PLACE_DOCS_URL] = problem->server->docs_url != NULL ? problem->server->docs_url : "",
+        [PLACE_DOCS_URL] = problem->server->docs_url != nullptr ? problem->server->docs_url : "",
     };
     template_fill(body, template, values, escape);
     arena_free(&arena);
@@ -197,10 +203,10 @@ static void write_template(struct text *body, const struct problem *problem, con
 static void write_html(struct text *body, const struct problem *problem)
 {
     const char *own = problem->server->refusal_html;
-    write_template(body, problem, own != NULL ? own : problem_html, text_html);
-    if (own == NULL && problem->reloads)
+    write_template(body, problem, own != nullptr ? own : problem_html, text_html);
+    if (own == nullptr && problem->reloads)
         text_put(body, problem_reload_html);
-    if (own == NULL && problem->server->docs_url != NULL)
+    if (own == nullptr && problem->server->docs_url != nullptr)
         write_template(body, problem, problem_docs_html, text_html);
 }
 
@@ -211,12 +217,12 @@ static void write_body(struct reply *reply, const struct problem *problem, enum 
     if (format == FORMAT_TEXT) {
         reply->type = "text/plain; charset=utf-8";
         text_printf(&reply->body, "%s. %s\n", problem->title, problem->detail);
-        if (server->docs_url != NULL)
+        if (server->docs_url != nullptr)
             text_printf(&reply->body, "See %s\n", server->docs_url);
     } else if (format == FORMAT_HTML) {
         reply->type = "text/html; charset=utf-8";
         write_html(&reply->body, problem);
-    } else if (server->refusal_json != NULL) {
+    } else if (server->refusal_json != nullptr) {
         reply->type = "application/json";
         write_template(&reply->body, problem, server->refusal_json, text_json);
     } else {
@@ -231,7 +237,7 @@ static bool may_reload(const struct decision *decision, const struct request *re
     struct store *store = decision->limiter->store;
     const char *agent = request_param(request, "HTTP_USER_AGENT");
     const uint64_t browser = hash_pair(store_hash(store, decision->client.address),
-                                       store_hash(store, agent != NULL ? agent : ""));
+                                       store_hash(store, agent != nullptr ? agent : ""));
     return string_is(request->method, "GET") && decision->refuser->refusal != REFUSED_BAN &&
            recent_count(store->host, RECENT_RELOADS, browser, clock_boot(), MINUTE) == 1;
 }
@@ -241,7 +247,7 @@ static bool offer_cookies(struct reply *reply, const struct decision *decision,
                           struct request *request)
 {
     const struct cookies cookies = cookies_to_set(
-        decision->limiter->config, decision->limiter->store, &decision->client, request, NULL);
+        decision->limiter->config, decision->limiter->store, &decision->client, request, nullptr);
     for (size_t i = 0; i < cookies.count; i++)
         header_add(&reply->headers, "Set-Cookie", cookies.items[i]);
     reply->is_private = cookies.count > 0;
@@ -253,10 +259,10 @@ static bool offer_cookies(struct reply *reply, const struct decision *decision,
 
 struct reply reply_of_refusal(const struct decision *decision, struct request *request)
 {
-    struct reply reply = {0};
+    struct reply reply = {};
     struct problem problem = problem_of(decision);
     const enum format format = choose_format(request);
-    quota_headers(&reply.headers, decision, NULL);
+    quota_headers(&reply.headers, decision, nullptr);
     problem.reloads = format == FORMAT_HTML && decision->answer == ANSWER_REFUSE &&
                       offer_cookies(&reply, decision, request);
     write_body(&reply, &problem, format);
@@ -267,7 +273,7 @@ struct reply reply_of_error(int status, const struct decision *decision,
                             const struct request *request)
 {
     static const struct server_settings no_settings;
-    struct reply reply = {0};
+    struct reply reply = {};
     const struct problem problem = {
         .status = status,
         .type = "about:blank",
@@ -278,8 +284,8 @@ struct reply reply_of_error(int status, const struct decision *decision,
                       : "The request could not be served. The server's error log says why.",
         .server = &no_settings,
     };
-    if (decision != NULL)
-        quota_headers(&reply.headers, decision, NULL);
+    if (decision != nullptr)
+        quota_headers(&reply.headers, decision, nullptr);
     write_body(&reply, &problem, choose_format(request));
     return reply;
 }
@@ -289,7 +295,7 @@ void reply_finish(struct reply *reply, const struct request *request, struct tex
     status_add(out, reply->status, status_reason(reply->status));
     text_put(out, text_string(&reply->headers));
     header_add(out, "Cache-Control", reply->is_private ? "no-store, private" : "no-store");
-    if (reply->type != NULL)
+    if (reply->type != nullptr)
         header_add(out, "Content-Type", reply->type);
     header_add_number(out, "Content-Length", (int64_t)reply->body.size);
     text_put(out, "\r\n");

@@ -5,7 +5,7 @@
 
 struct reply {
     int status;
-    const char *type; /* of the content, or NULL */
+    const char *type; /* of the content, or nullptr */
     bool is_private;
     struct text headers;
     struct text body;
@@ -13,7 +13,7 @@ struct reply {
 
 /* `decision` is a refusal or a ban. */
 struct reply reply_of_refusal(const struct decision *decision, struct request *request);
-/* `decision` may be NULL. */
+/* `decision` may be nullptr. */
 struct reply reply_of_error(int status, const struct decision *decision,
                             const struct request *request);
 /* Appends the whole CGI response, and frees the reply. */

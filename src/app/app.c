@@ -36,9 +36,10 @@ void app_start(struct app_run *run, const struct app_call *call)
         app_fail(run, call->route->failure, "%s", call->route->reason);
         return;
     }
-    const struct app_driver *driver = call->route->app->cgi != NULL ? &cgi_driver : &fastcgi_driver;
+    const struct app_driver *driver =
+        call->route->app->cgi != nullptr ? &cgi_driver : &fastcgi_driver;
     driver->start(run);
-    run->driver = run->stopped ? NULL : driver;
+    run->driver = run->stopped ? nullptr : driver;
     if (run->input >= 0)
         fcntl(run->input, F_SETFL, O_NONBLOCK);
 }
@@ -48,7 +49,7 @@ void app_fail(struct app_run *run, int status, const char *format, ...)
     assert(status >= 400);
     if (run->stopped)
         return;
-    struct text reason = {0};
+    struct text reason = {};
     va_list arguments;
     va_start(arguments, format);
     text_vprintf(&reason, format, arguments);
@@ -85,7 +86,7 @@ static void queue_next_input(struct app_run *run)
 {
     text_clear(&run->queued_input);
     run->input_sent = 0;
-    char *piece = alloc_resize(NULL, INPUT_PIECE_SIZE, 1);
+    char *piece = alloc_resize(nullptr, INPUT_PIECE_SIZE, 1);
     const ssize_t size = request_read(run->call.request, piece, INPUT_PIECE_SIZE);
     if (size < 0)
         app_fail(run, 503, "the request's body cannot be read back from the spool");
@@ -146,27 +147,26 @@ static struct piece read_output(struct app_run *run, struct wakeup *wakeup)
         if (clock_boot() >= run->output_closed + EXIT_PATIENCE)
             run->stage = APP_WORKING_ON;
     }
-    const struct piece output =
-        is_writing(run) ? run->driver->read(run, wakeup) : (struct piece){0};
+    const struct piece output = is_writing(run) ? run->driver->read(run, wakeup) : (struct piece){};
     if (output.size > 0)
         run->last_heard = clock_boot();
     return output;
 }
 
-/* What a whole answer would still have, or NULL. */
+/* What a whole answer would still have, or nullptr. */
 static const char *missing_part(const struct app_run *run)
 {
     if (run->response.status == 0)
         return "the end of its headers";
     const bool lacks_chunks = run->response.is_chunked && run->chunks.state != CHUNKS_ENDED &&
                               !string_is(run->call.request->method, "HEAD");
-    return lacks_chunks && !run->output_unwanted ? "its last chunk" : NULL;
+    return lacks_chunks && !run->output_unwanted ? "its last chunk" : nullptr;
 }
 
 /* For a read that gave nothing. An app that has exited is judged later, by how it did. */
 static enum app_progress lack_of_progress(struct app_run *run)
 {
-    if (run->stage == APP_WORKING_ON && missing_part(run) != NULL)
+    if (run->stage == APP_WORKING_ON && missing_part(run) != nullptr)
         app_fail(run, 502, "it closed its output before %s", missing_part(run));
     return is_writing(run) ? APP_NOT_YET : APP_ENDED;
 }
@@ -207,7 +207,7 @@ static bool gather_head(struct app_run *run, struct piece output)
             return false;
         struct response response;
         const char *problem = head_parse(run->call.request->arena, head->bytes, size, &response);
-        if (problem != NULL) {
+        if (problem != nullptr) {
             app_fail(run, 502, "%s", problem);
             return false;
         }
@@ -256,14 +256,14 @@ static bool has_sent_all(const struct app_run *run)
 {
     const char *length = response_header(&run->response, "Content-Length");
     return run->chunks.state == CHUNKS_ENDED ||
-           (length != NULL && strtoll(length, NULL, 10) == run->result.bytes);
+           (length != nullptr && strtoll(length, nullptr, 10) == run->result.bytes);
 }
 
 struct app_result app_finish(struct app_run *run)
 {
-    if (run->driver != NULL && run->driver->let_go != NULL)
+    if (run->driver != nullptr && run->driver->let_go != nullptr)
         run->driver->let_go(run);
-    if (run->driver != NULL)
+    if (run->driver != nullptr)
         run->driver->judge(run, missing_part(run));
     if (run->input != run->watches[WATCH_OUTPUT].fd)
         close_fd(&run->input);

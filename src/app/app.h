@@ -52,7 +52,7 @@ struct error_stream {
 
 struct app_run {
     struct app_call call;
-    const struct app_driver *driver; /* NULL if the app could not be started */
+    const struct app_driver *driver; /* nullptr if the app could not be started */
     struct app_result result;
     enum app_stage stage;
     bool stopped;         /* it failed, or the caller gave it up; it is to be ended */
@@ -98,7 +98,7 @@ void app_wait(struct app_run *run, struct wakeup *wakeup);
 struct app_result app_finish(struct app_run *run);
 
 /* Stops the run. Only the first failure counts. */
-void app_fail(struct app_run *run, int status, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+[[gnu::format(printf, 3, 4)]]
+void app_fail(struct app_run *run, int status, const char *format, ...);
 /* The caller has kept the app waiting for this long, which is not held against it. */
 void app_excuse(struct app_run *run, int64_t duration);

@@ -26,7 +26,7 @@ enum { GRACE_TIME = 500 };
 static const char *working_folder(const struct app_call *call)
 {
     const char *wanted = request_first_param(call->request, "FCGI_CHDIR");
-    if (wanted == NULL)
+    if (wanted == nullptr)
         return path_folder(call->request->arena, call->route->script);
     return strcmp(wanted, "-") == 0 ? "." : wanted;
 }
@@ -122,7 +122,7 @@ static bool watch_for_exit(struct app_run *run)
 /* Leaves the process unreaped, so that its id, which is also its group's, stays ours to signal. */
 static void look_for_exit(struct app_run *run)
 {
-    siginfo_t info = {0};
+    siginfo_t info = {};
     if (waitid(P_PID, (id_t)run->pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0)
         run->stage = info.si_code == CLD_EXITED ? APP_EXITED : APP_DIED;
     else if (!watch_for_exit(run))
@@ -136,7 +136,7 @@ static struct piece read_pipe(struct app_run *run, enum app_watch watch)
 {
     struct pollfd *source = &run->watches[watch];
     if (source->fd < 0 || source->revents == 0)
-        return (struct piece){0};
+        return (struct piece){};
     char *buffer = run->call.buffer;
     const ssize_t size = source->revents & POLLIN ? read(source->fd, buffer, APP_BUFFER_SIZE) : 0;
     if (size <= 0)
@@ -146,7 +146,7 @@ static struct piece read_pipe(struct app_run *run, enum app_watch watch)
 
 static struct piece read_output(struct app_run *run, struct wakeup *wakeup)
 {
-    struct piece output = {0};
+    struct piece output = {};
     int *fd = &run->watches[WATCH_OUTPUT].fd;
     if (run->output_unwanted && *fd >= 0) {
         /* The script learns of it at its next write. One that has written all can still save. */
@@ -197,7 +197,7 @@ static int64_t peak_memory(const struct rusage *child)
 static void reap(struct app_run *run, const char *missing)
 {
     int status = 0;
-    struct rusage used = {0};
+    struct rusage used = {};
     while (wait4(run->pid, &status, 0, &used) < 0 && errno == EINTR) {
     }
     const int64_t cpu_us = (int64_t)(used.ru_utime.tv_sec + used.ru_stime.tv_sec) * 1000000 +
@@ -206,7 +206,7 @@ static void reap(struct app_run *run, const char *missing)
     run->result.memory = peak_memory(&used);
     if (WIFSIGNALED(status) && !run->output_unwanted)
         app_fail(run, 502, "it was ended by signal %d", WTERMSIG(status));
-    else if (missing != NULL)
+    else if (missing != nullptr)
         app_fail(run, 502, "it exited with status %d before %s", WEXITSTATUS(status), missing);
 }
 

@@ -10,7 +10,7 @@ struct app_driver {
     void (*queue_input)(struct app_run *run, const char *bytes, size_t size);
     /* The next output, which may be none. It logs errors, and moves the stage on. */
     struct piece (*read)(struct app_run *run, struct wakeup *wakeup);
-    /* Ends an app that was stopped, and parts from any other. May be NULL. */
+    /* Ends an app that was stopped, and parts from any other. May be nullptr. */
     void (*let_go)(struct app_run *run);
     /* Fails the run if it ended badly, or before the part of its answer that is `missing`. */
     void (*judge)(struct app_run *run, const char *missing);
@@ -22,9 +22,9 @@ extern const struct app_driver cgi_driver, fastcgi_driver;
 bool app_poll(struct app_run *run, struct wakeup *wakeup);
 void close_fd(int *fd);
 
-/* "NAME=value" up to a NULL: the request's params but for unsafe ones, then the app's `env`. */
+/* "NAME=value" up to a nullptr: the request's params but for unsafe ones, then the app's `env`. */
 const char **environment_for(const struct app_call *call);
-/* For a CGI program, up to a NULL. The first is the file to run. */
+/* For a CGI program, up to a nullptr. The first is the file to run. */
 const char **arguments_for(const struct app_call *call);
 
 /* Spoils the piece. */

@@ -24,9 +24,9 @@ static bool is_among(const char *variable, const char *const *others, size_t cou
 /* A client's Proxy header would steer the app's own requests (httpoxy). */
 static bool is_withheld(const char *param)
 {
-    return string_after(param, "HTTP_PROXY=") != NULL ||
-           string_after(param, "FCGI_ROLE=") != NULL ||
-           string_after(param_before_redirects(param), "FCGILIMIT_") != NULL;
+    return string_after(param, "HTTP_PROXY=") != nullptr ||
+           string_after(param, "FCGI_ROLE=") != nullptr ||
+           string_after(param_before_redirects(param), "FCGILIMIT_") != nullptr;
 }
 
 static void append_all(struct arena *arena, struct strings *list, struct strings more)
@@ -39,11 +39,11 @@ static void append_all(struct arena *arena, struct strings *list, struct strings
 static struct strings overrides_for(const struct app_call *call)
 {
     struct arena *arena = call->request->arena;
-    struct strings overrides = {0};
+    struct strings overrides = {};
     /* A second, empty REMOTE_USER tells nginx not to pass on a name that it never checked. */
     const char *first_user = request_first_param(call->request, "REMOTE_USER");
     const char *user = request_param(call->request, "REMOTE_USER");
-    if (first_user != NULL && first_user != user)
+    if (first_user != nullptr && first_user != user)
         *ARENA_APPEND(arena, &overrides) = arena_printf(arena, "REMOTE_USER=%s", user ? user : "");
     append_all(arena, &overrides, call->route->params);
     append_all(arena, &overrides, call->route->app->env);
@@ -62,8 +62,8 @@ static void add_inherited(struct arena *arena, struct strings *variables)
 {
     static const char *const names[] = {"PATH", "HOME",     "USER", "LOGNAME", "SHELL",
                                         "LANG", "LANGUAGE", "TZ",   "TMPDIR"};
-    for (char **own = environ; *own != NULL; own++) {
-        if (is_among(*own, names, COUNT_OF(names)) || string_after(*own, "LC_") != NULL)
+    for (char **own = environ; *own != nullptr; own++) {
+        if (is_among(*own, names, COUNT_OF(names)) || string_after(*own, "LC_") != nullptr)
             add_unless_set(arena, variables, *own);
     }
 }
@@ -72,34 +72,34 @@ const char **environment_for(const struct app_call *call)
 {
     struct arena *arena = call->request->arena;
     const struct strings overrides = overrides_for(call);
-    struct strings variables = {0};
+    struct strings variables = {};
     /* A name that came twice stays so: programs differ in which one they take. */
-    for (const char *const *param = call->request->params; *param != NULL; param++) {
-        if (strchr(*param, '=') != NULL && !is_withheld(*param) &&
+    for (const char *const *param = call->request->params; *param != nullptr; param++) {
+        if (strchr(*param, '=') != nullptr && !is_withheld(*param) &&
             !is_among(*param, overrides.items, overrides.count))
             *ARENA_APPEND(arena, &variables) = *param;
     }
     for (size_t i = 0; i < overrides.count; i++) {
         const char *variable = overrides.items[i];
-        if (strchr(variable, '=') != NULL &&
+        if (strchr(variable, '=') != nullptr &&
             !is_among(variable, overrides.items + i + 1, overrides.count - i - 1))
             *ARENA_APPEND(arena, &variables) = variable;
     }
-    if (call->route->app->cgi != NULL) {
+    if (call->route->app->cgi != nullptr) {
         const enum web_server server = request_server(call->request);
         if (server != SERVER_APACHE && server != SERVER_LIGHTTPD) /* which have CGI of their own */
             add_inherited(arena, &variables);
         add_unless_set(arena, &variables, "PATH=/usr/local/bin:/usr/bin:/bin");
     }
-    *ARENA_APPEND(arena, &variables) = NULL;
+    *ARENA_APPEND(arena, &variables) = nullptr;
     return variables.items;
 }
 
 static char *escaped_for_shell(struct arena *arena, const char *word)
 {
-    struct text escaped = {0};
+    struct text escaped = {};
     for (; *word != '\0'; word++) {
-        if (strchr("&;`'\"|*?~<>^()[]{}$\\\n", *word) != NULL)
+        if (strchr("&;`'\"|*?~<>^()[]{}$\\\n", *word) != nullptr)
             text_put(&escaped, "\\");
         text_add(&escaped, word, 1);
     }
@@ -110,10 +110,11 @@ static char *escaped_for_shell(struct arena *arena, const char *word)
 static void add_search_words(const struct request *request, struct strings *arguments)
 {
     const char *query = request_param(request, "QUERY_STRING");
-    if (query == NULL || strchr(query, '=') != NULL || request_server(request) != SERVER_APACHE)
+    if (query == nullptr || strchr(query, '=') != nullptr ||
+        request_server(request) != SERVER_APACHE)
         return;
     char *rest = arena_string(request->arena, query);
-    for (char *word; arguments->count < ARGUMENTS_MAX && (word = strsep(&rest, "+")) != NULL;) {
+    for (char *word; arguments->count < ARGUMENTS_MAX && (word = strsep(&rest, "+")) != nullptr;) {
         if (percent_decode(word, false) > 0)
             *ARENA_APPEND(request->arena, arguments) = escaped_for_shell(request->arena, word);
     }
@@ -122,11 +123,11 @@ static void add_search_words(const struct request *request, struct strings *argu
 const char **arguments_for(const struct app_call *call)
 {
     struct arena *arena = call->request->arena;
-    struct strings arguments = {0};
-    if (call->route->interpreter != NULL)
+    struct strings arguments = {};
+    if (call->route->interpreter != nullptr)
         *ARENA_APPEND(arena, &arguments) = call->route->interpreter;
     *ARENA_APPEND(arena, &arguments) = call->route->script;
     add_search_words(call->request, &arguments);
-    *ARENA_APPEND(arena, &arguments) = NULL;
+    *ARENA_APPEND(arena, &arguments) = nullptr;
     return arguments.items;
 }

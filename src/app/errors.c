@@ -46,7 +46,7 @@ void errors_log(struct error_stream *stream, struct piece piece)
 
 static void *read_adopted(void *unused)
 {
-    struct error_stream stream = {0};
+    struct error_stream stream = {};
     int64_t minute = 0;
     for (;;) {
         struct epoll_event event;
@@ -61,7 +61,7 @@ static void *read_adopted(void *unused)
             errors_log(&stream, (struct piece){buffer, (size_t)size});
             continue;
         }
-        epoll_ctl(adopted.epoll, EPOLL_CTL_DEL, event.data.fd, NULL);
+        epoll_ctl(adopted.epoll, EPOLL_CTL_DEL, event.data.fd, nullptr);
         close(event.data.fd);
         adopted.count--;
     }
@@ -72,7 +72,7 @@ static void start_reading(void)
 {
     pthread_t thread;
     adopted.epoll = epoll_create1(EPOLL_CLOEXEC);
-    if (adopted.epoll >= 0 && thread_start(&thread, read_adopted, NULL))
+    if (adopted.epoll >= 0 && thread_start(&thread, read_adopted, nullptr))
         pthread_detach(thread);
 }
 

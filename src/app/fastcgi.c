@@ -16,11 +16,11 @@ enum { REQUEST_ID = 1 };
 /* False sets errno. */
 static bool send_params(const struct app_call *call, int fd, bool has_body)
 {
-    struct text out = {0};
+    struct text out = {};
     const char begin[sizeof(FCGI_BeginRequestBody)] = {0, FCGI_RESPONDER};
     packets_write(&out, REQUEST_ID, FCGI_BEGIN_REQUEST, begin, sizeof begin);
-    struct text params = {0};
-    for (const char **param = environment_for(call); *param != NULL; param++) {
+    struct text params = {};
+    for (const char **param = environment_for(call); *param != nullptr; param++) {
         /* PHP cannot read a param that is split between two packets. */
         if (params.size > 0 && params.size + strlen(*param) + 8 > FCGI_MAX_LENGTH) {
             packets_write(&out, REQUEST_ID, FCGI_PARAMS, params.bytes, params.size);
@@ -44,14 +44,14 @@ static void start(struct app_run *run)
 {
     const bool has_body = request_has_body(run->call.request);
     const struct app *app = run->call.route->app;
-    const char *lookup_problem = NULL;
+    const char *lookup_problem = nullptr;
     const int fd = endpoint_connect(app->fastcgi, &app->endpoint,
                                     min64(app->timeout, app->max_time), &lookup_problem);
     run->watches[WATCH_OUTPUT].fd = fd;
     run->input = has_body ? fd : -1;
     if (fd >= 0 && send_params(&run->call, fd, has_body))
         return;
-    if (lookup_problem != NULL)
+    if (lookup_problem != nullptr)
         app_fail(run, 502, "cannot look up its name: %s", lookup_problem);
     else if (errno == EAGAIN || errno == EINPROGRESS)
         app_fail(run, 504, "it took no request within its timeout");
@@ -93,15 +93,15 @@ static struct piece read_output(struct app_run *run, struct wakeup *wakeup)
         else if (run->packets.head.type == FCGI_END_REQUEST)
             run->stage = APP_EXITED;
     }
-    return (struct piece){0};
+    return (struct piece){};
 }
 
 static void judge(struct app_run *run, const char *missing)
 {
     if (run->stage == APP_DIED)
         app_fail(run, 502, "it closed the connection before it had finished");
-    else if (missing != NULL)
+    else if (missing != nullptr)
         app_fail(run, 502, "it finished before %s", missing);
 }
 
-const struct app_driver fastcgi_driver = {start, queue_input, read_output, NULL, judge};
+const struct app_driver fastcgi_driver = {start, queue_input, read_output, nullptr, judge};

@@ -18,7 +18,8 @@ static const char *before_returns(const char *bytes, const char *line_feed)
 
 size_t head_size(const char *bytes, size_t size, size_t from)
 {
-    for (const char *end; from < size && (end = memchr(bytes + from, '\n', size - from)) != NULL;) {
+    for (const char *end;
+         from < size && (end = memchr(bytes + from, '\n', size - from)) != nullptr;) {
         from = (size_t)(end - bytes) + 1;
         const char *start = before_returns(bytes, end);
         if (start == bytes || start[-1] == '\n')
@@ -35,18 +36,18 @@ static bool is_nph(const char *bytes, size_t size)
 bool head_is_missing(const char *bytes, size_t size)
 {
     const char *end = memchr(bytes, '\n', size);
-    return end != NULL && before_returns(bytes, end) > bytes && !is_nph(bytes, size) &&
-           memchr(bytes, ':', (size_t)(end - bytes)) == NULL;
+    return end != nullptr && before_returns(bytes, end) > bytes && !is_nph(bytes, size) &&
+           memchr(bytes, ':', (size_t)(end - bytes)) == nullptr;
 }
 
 static const char *read_status(const char *text, struct response *response)
 {
     if (strspn(text, "0123456789") < 3 || *text == '0')
         return "its status is not a number from 100 to 999";
-    response->status = (int)strtol((char[]){text[0], text[1], text[2], '\0'}, NULL, 10);
+    response->status = (int)strtol((char[]){text[0], text[1], text[2], '\0'}, nullptr, 10);
     response->reason = text + 3 + strspn(text + 3, " \t");
     response->status_given = true;
-    return NULL;
+    return nullptr;
 }
 
 /* A line that is no header is left out, as lighttpd does. */
@@ -54,13 +55,13 @@ static const char *read_header(struct arena *arena, char *line, struct response 
 {
     char *value = line;
     const char *name = string_trim(strsep(&value, ":"));
-    if (value == NULL || *name == '\0' || name[token_size(name)] != '\0')
-        return NULL;
+    if (value == nullptr || *name == '\0' || name[token_size(name)] != '\0')
+        return nullptr;
     value = string_trim(value);
     if (string_is(name, "Status"))
         return read_status(value, response);
     *ARENA_APPEND(arena, &response->headers) = (struct header){name, value};
-    return NULL;
+    return nullptr;
 }
 
 /* Joins a line that starts with white space to the one before, and blanks CR and NUL. */
@@ -76,7 +77,7 @@ static void unfold(char *head, size_t size)
 static void drop_framing(struct response *response)
 {
     const char *coding = response_header(response, "Transfer-Encoding");
-    response->is_chunked = coding != NULL && string_is(coding, "chunked");
+    response->is_chunked = coding != nullptr && string_is(coding, "chunked");
     if (response->is_chunked) {
         response_remove_header(response, "Transfer-Encoding");
         response_remove_header(response, "Content-Length");
@@ -92,17 +93,17 @@ const char *head_parse(struct arena *arena, const char *bytes, size_t size,
         return "its first line is not a header";
     char *rest = arena_copy(arena, bytes, size);
     unfold(rest, size);
-    const char *problem = NULL;
+    const char *problem = nullptr;
     if (is_nph(bytes, size)) {
         char *line = strsep(&rest, "\n");
         problem = read_status(string_trim(line + strcspn(line, " ")), response);
     }
-    for (char *line; problem == NULL && (line = strsep(&rest, "\n")) != NULL;)
+    for (char *line; problem == nullptr && (line = strsep(&rest, "\n")) != nullptr;)
         problem = read_header(arena, line, response);
     if (is_nph(bytes, size))
         drop_framing(response);
     if (!response->status_given) {
-        const bool redirects = response_header(response, "Location") != NULL;
+        const bool redirects = response_header(response, "Location") != nullptr;
         response->status = redirects ? 302 : 200;
         response->reason = redirects ? "Found" : "OK";
     }
@@ -113,7 +114,7 @@ static void take_framing(struct chunk_reader *reader, char c)
 {
     if (reader->state != CHUNK_EXTENSION && isxdigit((unsigned char)c)) {
         reader->state = reader->left >> 56 == 0 ? CHUNK_SIZE : CHUNKS_BROKEN;
-        reader->left = reader->left << 4 | strtoul((char[]){c, '\0'}, NULL, 16);
+        reader->left = reader->left << 4 | strtoul((char[]){c, '\0'}, nullptr, 16);
     } else if (reader->state == CHUNK_START) { /* the line end after the last chunk's data */
         reader->state = c == '\r' || c == '\n' ? CHUNK_START : CHUNKS_BROKEN;
     } else if (c != '\n') {

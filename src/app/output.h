@@ -14,7 +14,7 @@ enum { HEAD_SIZE_MAX = 64 * 1024 };
 size_t head_size(const char *bytes, size_t size, size_t from);
 /* Whether the first line has come, and is neither blank nor any part of a head. */
 bool head_is_missing(const char *bytes, size_t size);
-/* Returns NULL, or what is wrong. */
+/* Returns nullptr, or what is wrong. */
 const char *head_parse(struct arena *arena, const char *bytes, size_t size,
                        struct response *response);
 

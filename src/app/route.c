@@ -1,5 +1,6 @@
 #include "app/route.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -21,7 +22,7 @@ struct script {
 static const char *without_proxy_url(const char *filename)
 {
     const char *rest = string_after(filename, "proxy:fcgi://");
-    return rest != NULL ? strchrnul(rest, '/') : filename;
+    return rest != nullptr ? strchrnul(rest, '/') : filename;
 }
 
 static void name_file(struct arena *arena, struct script *script, const char *name)
@@ -38,7 +39,7 @@ static void from_filename(const struct request *request, const char *first, stru
     if (name != first)
         *ARENA_APPEND(arena, &script->params) = arena_printf(arena, "SCRIPT_FILENAME=%s", name);
     const char *last = request_param(request, "SCRIPT_FILENAME");
-    if (last != NULL && last != first)
+    if (last != nullptr && last != first)
         script->fastcgi_path = path_resolve(arena, "/", without_proxy_url(last));
 }
 
@@ -70,7 +71,7 @@ static void from_root(struct arena *arena, const char *root, const char *name,
         *ARENA_APPEND(arena, &script->params) = arena_printf(arena, "SCRIPT_NAME=%s", own);
 }
 
-/* `self`, if not NULL, is this program: a server that names it has named no script. */
+/* `self`, if not nullptr, is this program: a server that names it has named no script. */
 static struct script script_named_by(const struct request *request, const char *self)
 {
     const struct script none = {.path = "", .as_named = "", .fastcgi_path = ""};
@@ -78,11 +79,11 @@ static struct script script_named_by(const struct request *request, const char *
     const char *filename = request_first_param(request, "SCRIPT_FILENAME");
     const char *root = request_first_param(request, "DOCUMENT_ROOT");
     const char *name = request_first_param(request, "SCRIPT_NAME");
-    if (filename != NULL)
+    if (filename != nullptr)
         from_filename(request, filename, &script);
-    else if (root != NULL && name != NULL)
+    else if (root != nullptr && name != nullptr)
         from_root(request->arena, root, name, &script);
-    return self != NULL && file_identity(script.as_named) == file_identity(self) ? none : script;
+    return self != nullptr && file_identity(script.as_named) == file_identity(self) ? none : script;
 }
 
 static struct route failed(struct route route, int status, const char *reason)
@@ -100,19 +101,19 @@ const char *route_interpreter(const struct app *app, const char *script)
         if (strlen(suffix) <= size && strcmp(script + size - strlen(suffix), suffix) == 0)
             return app->interpreter.items[i].program;
     }
-    return NULL;
+    return nullptr;
 }
 
 const struct app *route_spare_app(const struct config *config)
 {
-    const struct app *only = NULL;
+    const struct app *only = nullptr;
     for (size_t i = 0; i < config->apps.count; i++) {
-        if (config->apps.items[i].fastcgi != NULL && only != NULL)
-            return NULL;
-        if (config->apps.items[i].fastcgi != NULL)
+        if (config->apps.items[i].fastcgi != nullptr && only != nullptr)
+            return nullptr;
+        if (config->apps.items[i].fastcgi != nullptr)
             only = &config->apps.items[i];
     }
-    return only != NULL && only->scripts.count == 0 ? only : NULL;
+    return only != nullptr && only->scripts.count == 0 ? only : nullptr;
 }
 
 /* `match` can only keep an app from a request, and a client gains nothing by doubt. */
@@ -128,7 +129,7 @@ static bool accepts(const struct app *app, struct request *request)
 /* The length of the path by which the app covers the script, up to any wildcard; 0 if none does. */
 static size_t closeness_by_name(const struct app *app, const struct script *script)
 {
-    if (app->cgi != NULL)
+    if (app->cgi != nullptr)
         return path_is_within(script->path, app->cgi) ? strlen(app->cgi) : 0;
     size_t closest = 0;
     for (size_t i = 0; i < app->scripts.count; i++) {
@@ -142,9 +143,9 @@ static size_t closeness_by_name(const struct app *app, const struct script *scri
 /* The server and the config may spell a program or a folder through different symlinks. */
 static size_t closeness_by_link(const struct app *app, const struct script *script)
 {
-    const uint64_t wanted = app->cgi != NULL ? file_identity(app->cgi) : 0;
+    const uint64_t wanted = app->cgi != nullptr ? file_identity(app->cgi) : 0;
     char path[PATH_MAX];
-    if (wanted == 0 || memccpy(path, script->path, '\0', sizeof path) == NULL)
+    if (wanted == 0 || memccpy(path, script->path, '\0', sizeof path) == nullptr)
         return 0;
     for (; *path != '\0'; *strrchr(path, '/') = '\0') {
         if (file_identity(path) == wanted)
@@ -157,7 +158,7 @@ static const struct app *closest_app(const struct config *config, struct request
                                      const struct script *script,
                                      size_t (*closeness)(const struct app *, const struct script *))
 {
-    const struct app *closest = NULL;
+    const struct app *closest = nullptr;
     size_t best = 0;
     for (size_t i = 0; i < config->apps.count; i++) {
         const struct app *app = &config->apps.items[i];
@@ -180,7 +181,8 @@ static bool lies_among_cgi(const struct config *config, const struct script *scr
 {
     for (size_t i = 0; i < config->apps.count; i++) {
         const struct app *app = &config->apps.items[i];
-        if (app->cgi != NULL && path_is_within(script->path, app->cgi))
+        assert(app != nullptr);
+        if (app->cgi != nullptr && path_is_within(script->path, app->cgi))
             return true;
     }
     return false;
@@ -190,14 +192,14 @@ static const struct app *app_by_script(const struct config *config, struct reque
                                        const struct script *script)
 {
     const struct app *app = closest_app(config, request, script, closeness_by_name);
-    if (app == NULL)
+    if (app == nullptr)
         app = closest_app(config, request, script, closeness_by_link);
-    if (app != NULL || lies_among_cgi(config, script))
+    if (app != nullptr || lies_among_cgi(config, script))
         return app;
     /* PHP would print any other file, so only the unnamed [app] is given those. */
     app = route_spare_app(config);
-    const bool fits = app != NULL && (*app->name == '\0' || is_php(script->fastcgi_path));
-    return fits && accepts(app, request) ? app : NULL;
+    const bool fits = app != nullptr && (*app->name == '\0' || is_php(script->fastcgi_path));
+    return fits && accepts(app, request) ? app : nullptr;
 }
 
 static struct route check_runnable(struct route route, const char *as_named, const char *self)
@@ -210,17 +212,17 @@ static struct route check_runnable(struct route route, const char *as_named, con
         return failed(route, 403, "its name leads out of a symlink with \"..\"");
     route.interpreter = route_interpreter(route.app, route.script);
     const bool is_executable = (status.st_mode & (S_IXUSR | S_IXGRP | S_IXOTH)) != 0;
-    if (!S_ISREG(status.st_mode) || (!is_executable && route.interpreter == NULL))
+    if (!S_ISREG(status.st_mode) || (!is_executable && route.interpreter == nullptr))
         return failed(route, 403,
                       "it is not an executable file, and the app has no interpreter for it");
-    if (self != NULL && identity == file_identity(self))
+    if (self != nullptr && identity == file_identity(self))
         return failed(route, 403, "fcgilimit.cgi does not run itself");
     return route;
 }
 
 static struct route to_script(const struct app *app, const struct script *script, const char *self)
 {
-    if (app->fastcgi != NULL)
+    if (app->fastcgi != nullptr)
         return (struct route){.app = app, .script = script->fastcgi_path};
     const struct route route = {.app = app, .script = script->path, .params = script->params};
     return check_runnable(route, script->as_named, self);
@@ -231,12 +233,12 @@ static struct route to_app(struct arena *arena, const struct app *app, const str
                            const char *self)
 {
     struct route route = {.app = app, .script = script->path};
-    if (app->cgi != NULL && !is_folder(app->cgi)) {
+    if (app->cgi != nullptr && !is_folder(app->cgi)) {
         route.script = app->cgi;
         *ARENA_APPEND(arena, &route.params) = arena_printf(arena, "SCRIPT_FILENAME=%s", app->cgi);
         return check_runnable(route, app->cgi, self);
     }
-    const bool takes_any = app->fastcgi != NULL && app->scripts.count == 0;
+    const bool takes_any = app->fastcgi != nullptr && app->scripts.count == 0;
     if (takes_any || closeness_by_name(app, script) > 0 || closeness_by_link(app, script) > 0)
         return to_script(app, script, self);
     return failed(route, 403,
@@ -248,7 +250,7 @@ static struct route to_app(struct arena *arena, const struct app *app, const str
 static const char *app_named_by_server(const struct request *request)
 {
     const char *name = request_param(request, "FCGILIMIT_APP");
-    return name != NULL ? name : getenv("FCGILIMIT_APP");
+    return name != nullptr ? name : getenv("FCGILIMIT_APP");
 }
 
 struct route route_find(const struct config *config, struct request *request, const char *self)
@@ -256,17 +258,17 @@ struct route route_find(const struct config *config, struct request *request, co
     const struct script script = script_named_by(request, self);
     const struct route nowhere = {.script = script.path};
     const char *name = app_named_by_server(request);
-    if (name == NULL && *script.path != '\0') {
+    if (name == nullptr && *script.path != '\0') {
         const struct app *app = app_by_script(config, request, &script);
-        return app != NULL ? to_script(app, &script, self)
-                           : failed(nowhere, 403, "no [app] in the config covers it");
+        return app != nullptr ? to_script(app, &script, self)
+                              : failed(nowhere, 403, "no [app] in the config covers it");
     }
-    const struct app *app = config_app(config, name != NULL ? name : "");
-    if (app == NULL && name != NULL)
+    const struct app *app = config_app(config, name != nullptr ? name : "");
+    if (app == nullptr && name != nullptr)
         return failed(nowhere, 500,
                       arena_printf(request->arena, "FCGILIMIT_APP is %s, and there is no [app %s]",
                                    name, name));
-    if (app == NULL || !accepts(app, request))
+    if (app == nullptr || !accepts(app, request))
         return failed(nowhere, 404,
                       "no [app] is for this request; see SCRIPT_FILENAME and FCGILIMIT_APP");
     return to_app(request->arena, app, &script, self);

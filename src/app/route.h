@@ -9,15 +9,15 @@
 struct route {
     const struct app *app;
     const char *script;      /* "" if there is none */
-    const char *interpreter; /* or NULL */
+    const char *interpreter; /* or nullptr */
     struct strings params;   /* "NAME=value" in place of the server's; a bare NAME unsets it */
     int failure;             /* 0, or the status to answer with */
     const char *reason;
 };
 
-/* `self` is the path of this program in plain CGI mode, and otherwise NULL. */
+/* `self` is the path of this program in plain CGI mode, and otherwise nullptr. */
 struct route route_find(const struct config *config, struct request *request, const char *self);
-/* What runs `script` in that app; NULL if it runs by itself. */
+/* What runs `script` in that app; nullptr if it runs by itself. */
 const char *route_interpreter(const struct app *app, const char *script);
-/* The FastCGI app that needs neither `scripts` nor the param, being the only one; or NULL. */
+/* The FastCGI app that needs neither `scripts` nor the param, being the only one; or nullptr. */
 const struct app *route_spare_app(const struct config *config);

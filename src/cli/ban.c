@@ -18,7 +18,7 @@ static bool read_network(const struct invocation *invocation, struct network *ne
     const char *text = invocation->arguments.items[0];
     if (!network_parse(text, network))
         return false;
-    if (strchr(text, '/') == NULL)
+    if (strchr(text, '/') == nullptr)
         *network =
             network_of_client(&network->first, (int)invocation->limiter.config->server.ipv6_prefix);
     return true;
@@ -26,13 +26,13 @@ static bool read_network(const struct invocation *invocation, struct network *ne
 
 int command_ban(struct invocation *invocation)
 {
-    struct manual_ban ban = {0};
+    struct manual_ban ban = {};
     if (!read_network(invocation, &ban.network))
         return fail(EX_USAGE, "\"%s\" is not an address or a range such as 192.0.2.0/24",
                     invocation->arguments.items[0]);
     const char *length = invocation->options[OPTION_FOR];
     int64_t duration = 0;
-    if (length != NULL && (value_duration(length, &duration) != NULL || duration == 0))
+    if (length != nullptr && (value_duration(length, &duration) != nullptr || duration == 0))
         return fail(EX_USAGE, "--for %s: expected a time with its unit, such as 30min, 1h or 7d",
                     length);
     ban.until = duration > 0 ? clock_wall() + duration : 0;
@@ -91,7 +91,7 @@ static void print_json(struct arena *arena, const struct manual_bans *manual,
     struct json json = json_begin();
     json_open_array(&json, "manual");
     for (size_t i = 0; i < manual->count; i++) {
-        json_open_object(&json, NULL);
+        json_open_object(&json, nullptr);
         json_string(&json, "network", label_network(arena, manual->items[i].network));
         if (manual->items[i].until != 0)
             json_integer(&json, "until", divide_up(manual->items[i].until, SECOND));
@@ -100,7 +100,7 @@ static void print_json(struct arena *arena, const struct manual_bans *manual,
     json_close(&json);
     json_open_array(&json, "automatic");
     for (size_t i = 0; i < automatic->count; i++) {
-        json_open_object(&json, NULL);
+        json_open_object(&json, nullptr);
         json_integer(&json, "until", divide_up(clock_wall() + automatic->items[i].left, SECOND));
         json_string(&json, "client", automatic->items[i].label);
         json_string(&json, "limit", automatic->items[i].limit);
@@ -116,7 +116,7 @@ int command_bans(struct invocation *invocation)
     struct automatic_bans automatic;
     const bool listed = bans_list(store, &invocation->arena, &automatic);
     const struct manual_bans manual = registry_bans(store->registry, &invocation->arena);
-    if (invocation->options[OPTION_JSON] != NULL) {
+    if (invocation->options[OPTION_JSON] != nullptr) {
         print_json(&invocation->arena, &manual, &automatic);
     } else if (manual.count + automatic.count > 0) {
         const struct table table =

@@ -41,7 +41,7 @@ static void print_limit(struct arena *arena, const struct config *config, const 
     if (rate->amount > 0)
         printf(" (%s)", algorithm_names[rate->algorithm]);
     puts(limit->dry_run ? ", as a dry run" : "");
-    if (limit->program != NULL)
+    if (limit->program != nullptr)
         printf("  for the program %s\n", limit->program);
     print_patterns("on", &limit->match);
     print_patterns("except", &limit->except);
@@ -66,16 +66,16 @@ static void print_limit(struct arena *arena, const struct config *config, const 
                describe_number(arena, limit->ban.after));
 }
 
-/* `at` is NULL for what no one line is the cause of. */
-__attribute__((format(printf, 2, 3))) static void note(const struct position *at,
-                                                       const char *format, ...)
+/* `at` is nullptr for what no one line is the cause of. */
+[[gnu::format(printf, 2, 3)]]
+static void note(const struct position *at, const char *format, ...)
 {
     print_toned(TONE_WARNING, "note: ");
     va_list arguments;
     va_start(arguments, format);
     vprintf(format, arguments);
     va_end(arguments);
-    if (at != NULL)
+    if (at != nullptr)
         printf(" (%s:%d)", at->file, at->line);
     putchar('\n');
 }
@@ -95,7 +95,7 @@ static void note_costs(struct arena *arena, const struct limit *limit)
 static void note_stand_ins(const struct config *config, const struct limit *limit)
 {
     for (size_t i = 0; i < limit->instead_of.count; i++) {
-        if (config_limit(config, limit->instead_of.items[i]) == NULL)
+        if (config_limit(config, limit->instead_of.items[i]) == nullptr)
             note(&limit->instead_of_position,
                  "limit %s: there is no limit %s, so it takes the place of none", limit->name,
                  limit->instead_of.items[i]);
@@ -120,7 +120,7 @@ static void note_unread_files(const struct config *config)
     for (size_t i = 0; i < config->passed_over.count; i++) {
         const char *path = config->passed_over.items[i];
         if (!sources_include(&config->sources, path))
-            note(NULL, "%s is not read, as its name does not end in .ini", path);
+            note(nullptr, "%s is not read, as its name does not end in .ini", path);
     }
 }
 
@@ -130,14 +130,15 @@ static void note_oddities(struct invocation *invocation, const struct store_path
     struct arena *arena = &invocation->arena;
     note_unread_files(config);
     if (config->limits.count == 0)
-        note(NULL, "there is no [limit], so every request passes");
+        note(nullptr, "there is no [limit], so every request passes");
     if (config->apps.count == 0)
-        note(NULL, "there is no [app], so fcgilimit can only decide for a web server or a script");
+        note(nullptr,
+             "there is no [app], so fcgilimit can only decide for a web server or a script");
     for (size_t i = 0; i < config->limits.count; i++) {
         const struct limit *limit = &config->limits.items[i];
         note_costs(arena, limit);
         note_stand_ins(config, limit);
-        if (config->apps.count == 0 && describe_needs_app(arena, limit) != NULL)
+        if (config->apps.count == 0 && describe_needs_app(arena, limit) != nullptr)
             note(&limit->position, "limit %s: %s cannot work without an [app]", limit->name,
                  describe_needs_app(arena, limit));
         for (size_t j = 1; j < limit->allowances.count; j++) {
@@ -165,7 +166,7 @@ static bool check_cgi(const struct app *app)
     const bool is_folder = stat(app->cgi, &status) == 0 && S_ISDIR(status.st_mode);
     printf(": the CGI %s %s\n", is_folder ? "programs in" : "program", app->cgi);
     bool sound = can_run(&app->position, "cgi", app->cgi,
-                         route_interpreter(app, app->cgi) != NULL ? F_OK : X_OK);
+                         route_interpreter(app, app->cgi) != nullptr ? F_OK : X_OK);
     for (size_t i = 0; i < app->interpreter.count; i++) {
         const struct interpreter *interpreter = &app->interpreter.items[i];
         printf("  *%s is run by %s\n", interpreter->suffix, interpreter->program);
@@ -185,8 +186,8 @@ static void check_fastcgi(const struct config *config, const struct app *app)
         printf("  only where the web server sets FCGILIMIT_APP to %s\n", app->name);
     if (app->fastcgi[0] == '/' && access(app->fastcgi, F_OK) != 0)
         note(&app->position, "that socket is not there now; is the app running?");
-    const char *unresolved = endpoint_resolve(app->fastcgi, &(struct endpoint){0});
-    if (unresolved != NULL)
+    const char *unresolved = endpoint_resolve(app->fastcgi, &(struct endpoint){});
+    if (unresolved != nullptr)
         note(&app->position, "%s; its requests get 502 until that changes", unresolved);
 }
 
@@ -195,14 +196,14 @@ static bool check_app(struct invocation *invocation, const struct app *app)
 {
     print_toned(TONE_TITLE,
                 arena_printf(&invocation->arena, "app%s%s", *app->name ? " " : "", app->name));
-    if (app->fastcgi != NULL)
+    if (app->fastcgi != nullptr)
         check_fastcgi(invocation->limiter.config, app);
-    const bool sound = app->cgi == NULL || check_cgi(app);
+    const bool sound = app->cgi == nullptr || check_cgi(app);
     print_patterns("only on", &app->match);
     return sound;
 }
 
-/* NULL if a store could be kept there. */
+/* nullptr if a store could be kept there. */
 static const char *location_problem(struct arena *arena, const struct store_paths *paths)
 {
     struct stat status;
@@ -215,8 +216,8 @@ static const char *location_problem(struct arena *arena, const struct store_path
         return arena_printf(arena, "%s is not a folder", folder);
     if (access(folder, W_OK) != 0 && errno == EROFS)
         return "it is on a read-only file system";
-    struct text problem = {0};
-    return store_check(paths, &problem) ? NULL : text_keep(&problem, arena);
+    struct text problem = {};
+    return store_check(paths, &problem) ? nullptr : text_keep(&problem, arena);
 }
 
 static bool check_store(struct invocation *invocation, const struct store_paths *paths)
@@ -224,14 +225,14 @@ static bool check_store(struct invocation *invocation, const struct store_paths 
     const struct store_settings *settings = &invocation->limiter.config->store;
     struct arena *arena = &invocation->arena;
     const char *problem = location_problem(arena, paths);
-    if (problem != NULL) {
+    if (problem != nullptr) {
         fprintf(stderr, "%s:%d: path = %s: %s\n", settings->position.file, settings->position.line,
                 settings->path, problem);
         return false;
     }
     print_toned(TONE_TITLE, "store");
     printf(": %s%s; on_error = %s\n", settings->path,
-           settings->redis.url != NULL ? ", with the rates shared through Redis" : "",
+           settings->redis.url != nullptr ? ", with the rates shared through Redis" : "",
            on_error_names[settings->on_error]);
     struct stat folder;
     if (stat(paths->folder, &folder) != 0)

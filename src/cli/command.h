@@ -28,7 +28,7 @@ enum cli_option {
 struct invocation {
     struct arena arena;
     const char *config_file;
-    const char *options[OPTIONS]; /* NULL if not given; "" for one that takes no value */
+    const char *options[OPTIONS]; /* nullptr if not given; "" for one that takes no value */
     struct strings headers;
     struct strings arguments; /* after the command's name */
     struct limiter limiter;   /* as much of it as the command needs */
@@ -47,5 +47,5 @@ int fail_of_files(const struct invocation *invocation);
 int fail_of_store(struct invocation *invocation);
 /* For a change to the registry that gave `result`. */
 int fail_of_registry(const struct invocation *invocation, int result);
-/* NULL, after saying which there are, if the config has no such limit. */
+/* nullptr, after saying which there are, if the config has no such limit. */
 const struct limit *find_limit(const struct invocation *invocation, const char *name);

@@ -17,11 +17,11 @@ static bool add_params(struct invocation *invocation, struct strings *params)
     const struct strings *words = &invocation->arguments;
     const char *url = words->items[words->count - 1];
     const char *address =
-        invocation->options[OPTION_IP] != NULL ? invocation->options[OPTION_IP] : STRANGER;
+        invocation->options[OPTION_IP] != nullptr ? invocation->options[OPTION_IP] : STRANGER;
     const char *scheme_end = strstr(url, "://");
-    if (!address_parse(address, &(struct address){0}))
+    if (!address_parse(address, &(struct address){}))
         return fail(false, "--ip %s: expected an address such as 192.0.2.7", address);
-    if (url[0] != '/' && scheme_end == NULL)
+    if (url[0] != '/' && scheme_end == nullptr)
         return fail(false, "expected a URL such as /path?query or https://host/path, not \"%s\"",
                     url);
     *ARENA_APPEND(arena, params) =
@@ -34,12 +34,12 @@ static bool add_params(struct invocation *invocation, struct strings *params)
     for (size_t i = 0; i < invocation->headers.count; i++) {
         char *value = arena_string(arena, invocation->headers.items[i]);
         const char *name = string_trim(strsep(&value, ":"));
-        if (value == NULL)
+        if (value == nullptr)
             return fail(false, "expected a header such as -H 'X-API-Key: secret'");
         *ARENA_APPEND(arena, params) =
             arena_printf(arena, "%s=%s", header_param(arena, name), string_trim(value));
     }
-    *ARENA_APPEND(arena, params) = NULL;
+    *ARENA_APPEND(arena, params) = nullptr;
     return true;
 }
 
@@ -61,7 +61,7 @@ static void add_row(struct table *table, const struct reading *reading)
 {
     struct arena *arena = table->arena;
     const struct bucket_quota *quota = reading->quota;
-    if (quota == NULL)
+    if (quota == nullptr)
         return;
     const char *rate = describe_rate(arena, &quota->rate, quota->limit->unit);
     table_add(table, arena_printf(arena, "%s%s", quota->limit->name,
@@ -104,9 +104,9 @@ static void print_for_people(struct arena *arena, const struct decision *decisio
 static void add_reading(struct json *json, const struct reading *reading)
 {
     const struct bucket_quota *quota = reading->quota;
-    if (quota == NULL)
+    if (quota == nullptr)
         return;
-    json_open_object(json, NULL);
+    json_open_object(json, nullptr);
     json_string(json, "name", quota->limit->name);
     json_boolean(json, "ceiling", quota->is_ceiling);
     json_boolean(json, "dry_run", quota->limit->dry_run);
@@ -114,7 +114,7 @@ static void add_reading(struct json *json, const struct reading *reading)
     json_integer(json, "cost", reading->cost);
     if (reading->is_metered)
         json_integer(json, "remaining", reading_available(reading));
-    json_string(json, "refusal", reading->refusal ? refusal_names[reading->refusal] : NULL);
+    json_string(json, "refusal", reading->refusal ? refusal_names[reading->refusal] : nullptr);
     json_close(json);
 }
 
@@ -139,16 +139,15 @@ static void print_json(const struct decision *decision)
     json_print_line(&json);
 }
 
-static ssize_t read_no_body(void *context, char *buffer, size_t size)
+static ssize_t read_no_body(void *, char *buffer, size_t size)
 {
-    (void)context;
     memset(buffer, 0, size);
     return 0;
 }
 
 int command_explain(struct invocation *invocation)
 {
-    struct strings params = {0};
+    struct strings params = {};
     if (!add_params(invocation, &params))
         return EX_USAGE;
     struct request request;
@@ -157,7 +156,7 @@ int command_explain(struct invocation *invocation)
     const struct decision decision = limiter_decide(&invocation->limiter, &request, DECIDE_PEEK);
     if (decision.tier > invocation->limiter.store->first_tier)
         return fail_of_store(invocation);
-    if (invocation->options[OPTION_JSON] != NULL)
+    if (invocation->options[OPTION_JSON] != nullptr)
         print_json(&decision);
     else
         print_for_people(&invocation->arena, &decision);

@@ -11,11 +11,11 @@
 
 enum { RANDOM_BYTES = 20, SECRET_LENGTH_MAX = 4096 };
 
-/* NULL after saying what is wrong. */
+/* nullptr after saying what is wrong. */
 static const char *find_plan(const struct invocation *invocation, const char *name)
 {
     const char *plan = config_plan_name(invocation->limiter.config, name);
-    if (plan == NULL)
+    if (plan == nullptr)
         fail(EX_USAGE,
              "the config names no plan \"%s\"; give a limit a line such as rate.%s = 1000/min",
              name, name);
@@ -30,29 +30,30 @@ static const char *new_secret(struct arena *arena)
     return arena_printf(arena, "fl_%s", sodium_bin2hex(hex, sizeof hex, bytes, sizeof bytes));
 }
 
-/* NULL unless standard input is one line of text that a header could carry. */
+/* nullptr unless standard input is one line of text that a header could carry. */
 static const char *read_secret(struct arena *arena)
 {
     char *input = arena_alloc(arena, SECRET_LENGTH_MAX + 2);
     const size_t size = fread(input, 1, SECRET_LENGTH_MAX + 1, stdin);
     if (size > SECRET_LENGTH_MAX || strlen(input) < size)
-        return NULL;
-    const char *secret = string_trim(input + (string_after(input, "\xef\xbb\xbf") != NULL ? 3 : 0));
-    return *secret != '\0' && strpbrk(secret, "\r\n") == NULL ? secret : NULL;
+        return nullptr;
+    const char *secret =
+        string_trim(input + (string_after(input, "\xef\xbb\xbf") != nullptr ? 3 : 0));
+    return *secret != '\0' && strpbrk(secret, "\r\n") == nullptr ? secret : nullptr;
 }
 
 int command_key_add(struct invocation *invocation)
 {
     struct api_key key = {.name = invocation->arguments.items[0], .created = clock_wall()};
-    if (invocation->options[OPTION_PLAN] == NULL)
+    if (invocation->options[OPTION_PLAN] == nullptr)
         return fail(EX_USAGE, "usage: fcgilimit key add NAME --plan PLAN [--stdin]");
     if (!name_is_valid(key.name))
         return fail(EX_USAGE, "a key's name has 1 to 32 letters, digits, \"-\", \"_\" or \".\"");
-    if ((key.plan = find_plan(invocation, invocation->options[OPTION_PLAN])) == NULL)
+    if ((key.plan = find_plan(invocation, invocation->options[OPTION_PLAN])) == nullptr)
         return EX_USAGE;
-    const bool given = invocation->options[OPTION_STDIN] != NULL;
+    const bool given = invocation->options[OPTION_STDIN] != nullptr;
     const char *secret = given ? read_secret(&invocation->arena) : new_secret(&invocation->arena);
-    if (secret == NULL)
+    if (secret == nullptr)
         return fail(EX_DATAERR, "expected one key on standard input, of up to 4,096 bytes");
     const int result = registry_add_key(invocation->limiter.store->registry, &key, secret);
     if (result == SQLITE_CONSTRAINT)
@@ -76,7 +77,7 @@ static int status_of_change(const struct invocation *invocation, int result)
 int command_key_plan(struct invocation *invocation)
 {
     const char *plan = find_plan(invocation, invocation->arguments.items[1]);
-    if (plan == NULL)
+    if (plan == nullptr)
         return EX_USAGE;
     return status_of_change(invocation, registry_move_key(invocation->limiter.store->registry,
                                                           invocation->arguments.items[0], plan));
@@ -93,7 +94,7 @@ static void print_json(const struct api_keys *keys)
     struct json json = json_begin();
     json_open_array(&json, "keys");
     for (size_t i = 0; i < keys->count; i++) {
-        json_open_object(&json, NULL);
+        json_open_object(&json, nullptr);
         json_integer(&json, "created", keys->items[i].created / SECOND);
         json_string(&json, "name", keys->items[i].name);
         json_string(&json, "plan", keys->items[i].plan);
@@ -106,15 +107,15 @@ static void print_json(const struct api_keys *keys)
 int command_key_list(struct invocation *invocation)
 {
     struct arena *arena = &invocation->arena;
-    const struct api_keys keys = registry_keys(invocation->limiter.store->registry, arena, NULL);
-    if (invocation->options[OPTION_JSON] != NULL) {
+    const struct api_keys keys = registry_keys(invocation->limiter.store->registry, arena, nullptr);
+    if (invocation->options[OPTION_JSON] != nullptr) {
         print_json(&keys);
         return EX_OK;
     }
     struct table table = table_new(arena, "lll", "NAME|PLAN|ADDED");
     for (size_t i = 0; i < keys.count; i++) {
         const struct api_key *key = &keys.items[i];
-        const bool known = config_plan_name(invocation->limiter.config, key->plan) != NULL;
+        const bool known = config_plan_name(invocation->limiter.config, key->plan) != nullptr;
         table_add(&table, key->name);
         table_add(&table,
                   known ? key->plan : arena_printf(arena, "%s (not in the config)", key->plan));

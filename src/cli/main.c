@@ -58,14 +58,14 @@ static const struct command commands[] = {
 
 /* In the order of enum cli_option. */
 static const struct option long_options[OPTIONS + 1] = {
-    {"config", required_argument, NULL, 'c'}, {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},      {"listen", required_argument, NULL, 1001},
-    {"json", no_argument, NULL, 1002},        {"check", no_argument, NULL, 1003},
-    {"each", no_argument, NULL, 1004},        {"ip", required_argument, NULL, 1005},
-    {"header", required_argument, NULL, 'H'}, {"limit", required_argument, NULL, 1006},
-    {"for", required_argument, NULL, 1007},   {"plan", required_argument, NULL, 1008},
-    {"stdin", no_argument, NULL, 1009},       {"cost", required_argument, NULL, 1010},
-    {"wait", no_argument, NULL, 1011},
+    {"config", required_argument, nullptr, 'c'}, {"help", no_argument, nullptr, 'h'},
+    {"version", no_argument, nullptr, 'V'},      {"listen", required_argument, nullptr, 1001},
+    {"json", no_argument, nullptr, 1002},        {"check", no_argument, nullptr, 1003},
+    {"each", no_argument, nullptr, 1004},        {"ip", required_argument, nullptr, 1005},
+    {"header", required_argument, nullptr, 'H'}, {"limit", required_argument, nullptr, 1006},
+    {"for", required_argument, nullptr, 1007},   {"plan", required_argument, nullptr, 1008},
+    {"stdin", no_argument, nullptr, 1009},       {"cost", required_argument, nullptr, 1010},
+    {"wait", no_argument, nullptr, 1011},
 };
 
 static void print_help(FILE *out)
@@ -88,13 +88,13 @@ static void print_help(FILE *out)
 
 static bool read_options(int argc, char **argv, struct invocation *invocation)
 {
-    for (int letter; (letter = getopt_long(argc, argv, "c:hVH:", long_options, NULL)) != -1;) {
+    for (int letter; (letter = getopt_long(argc, argv, "c:hVH:", long_options, nullptr)) != -1;) {
         enum cli_option option = 0;
         while (option < OPTIONS && long_options[option].val != letter)
             option++;
         if (option == OPTIONS)
             return false;
-        invocation->options[option] = optarg != NULL ? optarg : "";
+        invocation->options[option] = optarg != nullptr ? optarg : "";
         if (option == OPTION_HEADER)
             *ARENA_APPEND(&invocation->arena, &invocation->headers) = optarg;
     }
@@ -104,7 +104,7 @@ static bool read_options(int argc, char **argv, struct invocation *invocation)
     return true;
 }
 
-/* Takes the command's name off the arguments. NULL if there is no such command. */
+/* Takes the command's name off the arguments. nullptr if there is no such command. */
 static const struct command *take_command(struct invocation *invocation)
 {
     struct strings *words = &invocation->arguments;
@@ -119,7 +119,7 @@ static const struct command *take_command(struct invocation *invocation)
         }
     }
     fail(EX_USAGE, "there is no command \"%s\"; see fcgilimit --help", name);
-    return NULL;
+    return nullptr;
 }
 
 static bool is_well_used(const struct command *command, const struct invocation *invocation)
@@ -127,7 +127,7 @@ static bool is_well_used(const struct command *command, const struct invocation 
     bool well = invocation->arguments.count >= command->fewest &&
                 invocation->arguments.count <= command->most;
     for (enum cli_option option = OPTION_LISTEN; option < OPTIONS; option++)
-        well = well && (invocation->options[option] == NULL || (command->options >> option & 1));
+        well = well && (invocation->options[option] == nullptr || (command->options >> option & 1));
     return well;
 }
 
@@ -135,15 +135,15 @@ static int run_with_config(const struct command *command, struct invocation *inv
                            const struct config *config)
 {
     if (config->errors.size > 0) {
-        const bool for_nagios = invocation->options[OPTION_CHECK] != NULL;
+        const bool for_nagios = invocation->options[OPTION_CHECK] != nullptr;
         fprintf(for_nagios ? stdout : stderr, "%s%s", for_nagios ? "FCGILIMIT UNKNOWN: " : "",
                 config->errors.bytes);
         return for_nagios ? NAGIOS_UNKNOWN : EX_CONFIG;
     }
     const enum store_use use = command->run == command_take ? STORE_TAKE : STORE_COMMAND;
-    struct store *store = command->needs > NEEDS_CONFIG ? store_open(&config->store, use) : NULL;
+    struct store *store = command->needs > NEEDS_CONFIG ? store_open(&config->store, use) : nullptr;
     invocation->limiter = (struct limiter){config, store};
-    const bool lacks_files = command->needs == NEEDS_FILES && store->registry == NULL;
+    const bool lacks_files = command->needs == NEEDS_FILES && store->registry == nullptr;
     const int status = lacks_files ? fail_of_files(invocation) : command->run(invocation);
     store_close(store);
     return status;
@@ -151,11 +151,11 @@ static int run_with_config(const struct command *command, struct invocation *inv
 
 static int run(struct invocation *invocation)
 {
-    if (invocation->options[OPTION_HELP] != NULL) {
+    if (invocation->options[OPTION_HELP] != nullptr) {
         print_help(stdout);
         return EX_OK;
     }
-    if (invocation->options[OPTION_VERSION] != NULL)
+    if (invocation->options[OPTION_VERSION] != nullptr)
         return puts("fcgilimit " PACKAGE_VERSION) < 0 ? EX_IOERR : EX_OK;
     if (invocation->arguments.count == 0) {
         if (listener_is_inherited())
@@ -164,13 +164,13 @@ static int run(struct invocation *invocation)
         return EX_USAGE;
     }
     const struct command *command = take_command(invocation);
-    if (command == NULL)
+    if (command == nullptr)
         return EX_USAGE;
     if (!is_well_used(command, invocation))
         return fail(EX_USAGE, "usage: fcgilimit %s %s", command->name, command->usage);
     if (command->needs == NEEDS_NOTHING)
         return command->run(invocation);
-    struct config *config = config_load(invocation->config_file, NULL);
+    struct config *config = config_load(invocation->config_file, nullptr);
     const int status = run_with_config(command, invocation, config);
     config_free(config);
     return status;
@@ -179,7 +179,7 @@ static int run(struct invocation *invocation)
 int main(int argc, char **argv)
 {
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then one more full disk */
-    struct invocation invocation = {0};
+    struct invocation invocation = {};
     int status = read_options(argc, argv, &invocation) ? run(&invocation)
                                                        : fail(EX_USAGE, "see fcgilimit --help");
     if (fflush(stdout) != 0 || ferror(stdout))

@@ -50,7 +50,7 @@ static int fail_of_sorting(int error)
     return fail(EX_IOERR, "cannot sort in $TMPDIR or /var/tmp: %s", strerror(error));
 }
 
-/* Returns NULL, or why the line cannot be read. */
+/* Returns nullptr, or why the line cannot be read. */
 static const char *date_line(struct replaying *replaying, struct dated_line *line, size_t size)
 {
     if (size > LOG_LINE_MAX)
@@ -66,26 +66,26 @@ static const char *date_line(struct replaying *replaying, struct dated_line *lin
 static int read_lines(struct replaying *replaying, struct log_reader *reader, size_t file)
 {
     const char *path = replaying->invocation->arguments.items[file];
-    struct stat status = {0};
+    struct stat status = {};
     stat(path, &status);
     struct dated_line line = {.file = (int64_t)file};
-    for (size_t size = 0; (line.text = log_reader_line(reader, &size)) != NULL;) {
+    for (size_t size = 0; (line.text = log_reader_line(reader, &size)) != nullptr;) {
         if (++line.number % LINES_PER_PROGRESS == 0)
             show_progress(replaying, "reading", log_reader_offset(reader), status.st_size);
         if (size == 0)
             continue;
         const char *problem = date_line(replaying, &line, size);
-        if (problem == NULL && !sorter_add(replaying->sorter, &line))
+        if (problem == nullptr && !sorter_add(replaying->sorter, &line))
             return fail_of_sorting(errno);
-        replaying->lines += problem == NULL;
-        if (problem != NULL && ++replaying->replay.unreadable <= UNREADABLE_NAMED) {
+        replaying->lines += problem == nullptr;
+        if (problem != nullptr && ++replaying->replay.unreadable <= UNREADABLE_NAMED) {
             clear_progress(replaying);
             log_line("%s:%" PRId64 ": skipped: %s", path, line.number, problem);
         }
     }
     clear_progress(replaying);
     const char *problem = log_reader_problem(reader);
-    return problem != NULL ? fail(EX_DATAERR, "cannot read %s: %s", path, problem) : EX_OK;
+    return problem != nullptr ? fail(EX_DATAERR, "cannot read %s: %s", path, problem) : EX_OK;
 }
 
 static int read_logs(struct replaying *replaying)
@@ -93,7 +93,7 @@ static int read_logs(struct replaying *replaying)
     const struct strings *paths = &replaying->invocation->arguments;
     for (size_t file = 0; file < paths->count; file++) {
         struct log_reader *reader = log_reader_open(paths->items[file]);
-        if (reader == NULL)
+        if (reader == nullptr)
             return fail(EX_NOINPUT, "cannot read %s: %s", paths->items[file], strerror(errno));
         const int status = read_lines(replaying, reader, file);
         log_reader_close(reader);
@@ -114,7 +114,7 @@ static void add_unless_negative(struct json *json, const char *name, int64_t val
     if (value >= 0)
         json_integer(json, name, value);
     else
-        json_string(json, name, NULL);
+        json_string(json, name, nullptr);
 }
 
 static void print_each(const struct replaying *replaying, const struct dated_line *line,
@@ -123,15 +123,15 @@ static void print_each(const struct replaying *replaying, const struct dated_lin
     const struct strings *paths = &replaying->invocation->arguments;
     const struct reading *reading = decision_tightest(decision);
     /* What the headers keep from a client is no secret from the admin. */
-    for (size_t i = 0; reading == NULL && i < decision->rulings.count; i++)
+    for (size_t i = 0; reading == nullptr && i < decision->rulings.count; i++)
         reading =
-            decision->rulings.items[i].own.is_metered ? &decision->rulings.items[i].own : NULL;
+            decision->rulings.items[i].own.is_metered ? &decision->rulings.items[i].own : nullptr;
     const bool allowed = decision->answer == ANSWER_PASS;
     struct json json = json_begin();
     json_integer(&json, "line", line->number);
     json_boolean(&json, "allowed", allowed);
-    json_string(&json, "limit", reading != NULL ? reading->quota->limit->name : NULL);
-    add_unless_negative(&json, "remaining", reading != NULL ? reading_available(reading) : -1);
+    json_string(&json, "limit", reading != nullptr ? reading->quota->limit->name : nullptr);
+    add_unless_negative(&json, "remaining", reading != nullptr ? reading_available(reading) : -1);
     add_unless_negative(&json, "retry_after", allowed ? 0 : decision_retry_seconds(decision));
     json_integer(&json, "delay_ms", decision->delay);
     if (paths->count > 1)
@@ -141,10 +141,10 @@ static void print_each(const struct replaying *replaying, const struct dated_lin
 
 static int run_lines(struct replaying *replaying)
 {
-    const bool each = replaying->invocation->options[OPTION_EACH] != NULL;
-    for (const struct dated_line *line; (line = sorter_next(replaying->sorter)) != NULL;) {
+    const bool each = replaying->invocation->options[OPTION_EACH] != nullptr;
+    for (const struct dated_line *line; (line = sorter_next(replaying->sorter)) != nullptr;) {
         struct access access;
-        struct arena arena = {0};
+        struct arena arena = {};
         access_parse(line->text, &access);
         const struct decision decision = replay_request(&replaying->replay, &access, &arena);
         if (each)
@@ -161,11 +161,11 @@ static int run_lines(struct replaying *replaying)
 static void report(struct replaying *replaying)
 {
     struct replay *replay = &replaying->replay;
-    if (replaying->invocation->options[OPTION_EACH] != NULL) {
+    if (replaying->invocation->options[OPTION_EACH] != nullptr) {
         for (size_t i = 0; i < replay->skipped.count; i++)
             log_line("limit %s is not replayed: %s", replay->skipped.items[i].limit->name,
                      replay->skipped.items[i].reason);
-    } else if (replaying->invocation->options[OPTION_JSON] != NULL) {
+    } else if (replaying->invocation->options[OPTION_JSON] != nullptr) {
         replay_print_json(replay);
     } else {
         replay_print(replay);
@@ -174,7 +174,8 @@ static void report(struct replaying *replaying)
 
 int command_replay(struct invocation *invocation)
 {
-    const bool lines_go_there = invocation->options[OPTION_EACH] != NULL && isatty(STDOUT_FILENO);
+    const bool lines_go_there =
+        invocation->options[OPTION_EACH] != nullptr && isatty(STDOUT_FILENO);
     struct replaying replaying = {
         .invocation = invocation,
         .sorter = sorter_new(SORT_MEMORY),

@@ -48,7 +48,7 @@ static void print_for_people(struct arena *arena, const struct account *account,
     }
     if (account->client.exempt)
         puts("It is exempt from all limits.");
-    if (manual_ban != NULL)
+    if (manual_ban != nullptr)
         print_toned(TONE_BAD,
                     arena_printf(arena, "It is banned by hand. To lift that: fcgilimit unban %s\n",
                                  manual_ban));
@@ -56,7 +56,7 @@ static void print_for_people(struct arena *arena, const struct account *account,
 
 static void add_entry(struct json *json, const struct account_entry *entry)
 {
-    json_open_object(json, NULL);
+    json_open_object(json, nullptr);
     json_string(json, "name", entry->quota.limit->name);
     json_boolean(json, "ceiling", entry->quota.is_ceiling);
     json_boolean(json, "overflow", entry->is_overflow);
@@ -88,15 +88,15 @@ static void print_json(const struct account *account, const char *manual_ban)
 
 static int look(struct invocation *invocation, const struct account_query *query)
 {
-    struct account account = {0};
+    struct account account = {};
     if (!account_find(&invocation->limiter, &invocation->arena, query, &account))
         return fail_of_store(invocation);
     const struct origin *origin = &account.client.origin;
     struct manual_ban ban;
     const bool is_banned = origin->known && registry_find_ban(invocation->limiter.store->registry,
                                                               origin->candidates.items, &ban);
-    const char *manual_ban = is_banned ? label_network(&invocation->arena, ban.network) : NULL;
-    if (invocation->options[OPTION_JSON] != NULL)
+    const char *manual_ban = is_banned ? label_network(&invocation->arena, ban.network) : nullptr;
+    if (invocation->options[OPTION_JSON] != nullptr)
         print_json(&account, manual_ban);
     else
         print_for_people(&invocation->arena, &account, manual_ban, query->clear_buckets);
@@ -113,9 +113,9 @@ int command_reset(struct invocation *invocation)
     const char *name = invocation->options[OPTION_LIMIT];
     const struct account_query query = {
         .client = invocation->arguments.items[0],
-        .limit = name != NULL ? find_limit(invocation, name) : NULL,
+        .limit = name != nullptr ? find_limit(invocation, name) : nullptr,
         .clear_buckets = true,
         .clear_bans = true,
     };
-    return name != NULL && query.limit == NULL ? EX_USAGE : look(invocation, &query);
+    return name != nullptr && query.limit == nullptr ? EX_USAGE : look(invocation, &query);
 }

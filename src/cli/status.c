@@ -55,7 +55,7 @@ static void print_for_people(struct arena *arena, const struct overview *overvie
                describe_number(arena, store->errors));
     }
     for (size_t i = 0; i < overview->limits.count; i++) {
-        if (overview->limits.items[i].warning != NULL) {
+        if (overview->limits.items[i].warning != nullptr) {
             print_toned(TONE_WARNING, "\nWarning: ");
             puts(overview->limits.items[i].warning);
         }
@@ -79,7 +79,7 @@ static void add_history(struct json *json, const struct limit_view *view, int64_
             all += counts[outcome] = history_sum(view, outcome, minute, 1);
         if (all == 0)
             continue;
-        json_open_object(json, NULL);
+        json_open_object(json, nullptr);
         json_integer(json, "time", minute * MINUTE / SECOND);
         add_outcomes(json, counts);
         json_close(json);
@@ -89,7 +89,7 @@ static void add_history(struct json *json, const struct limit_view *view, int64_
 
 static void add_limit(struct json *json, const struct limit_view *view, int64_t minute)
 {
-    json_open_object(json, NULL);
+    json_open_object(json, nullptr);
     json_string(json, "name", view->limit->name);
     json_boolean(json, "dry_run", view->limit->dry_run);
     add_outcomes(json, view->totals);
@@ -98,7 +98,7 @@ static void add_limit(struct json *json, const struct limit_view *view, int64_t 
     json_integer(json, "running", view->crowd.running);
     json_integer(json, "waiting", view->crowd.waiting);
     json_integer(json, "concurrent", view->concurrent);
-    json_string(json, "bound_by", view->limit->is_auto ? bound_names[view->crowd.bound] : NULL);
+    json_string(json, "bound_by", view->limit->is_auto ? bound_names[view->crowd.bound] : nullptr);
     add_history(json, view, minute);
     json_close(json);
 }
@@ -114,9 +114,9 @@ static void print_json(const struct overview *overview)
     json_open_array(&json, "stores");
     for (size_t i = 0; i < overview->stores.count; i++) {
         const struct store_view *store = &overview->stores.items[i];
-        json_open_object(&json, NULL);
+        json_open_object(&json, nullptr);
         json_string(&json, "name", store->name);
-        json_boolean(&json, "ok", store->problem == NULL);
+        json_boolean(&json, "ok", store->problem == nullptr);
         json_string(&json, "problem", store->problem);
         json_integer(&json, "errors", store->errors);
         json_close(&json);
@@ -134,7 +134,7 @@ static enum nagios judge_health(const struct overview *overview, struct text *fi
     enum nagios state = NAGIOS_OK;
     for (size_t i = 0; i < overview->stores.count; i++) {
         const struct store_view *store = &overview->stores.items[i];
-        if (store->problem != NULL) {
+        if (store->problem != nullptr) {
             text_printf(findings, "%s is failing: %s. ", store->name, store->problem);
             state = NAGIOS_CRITICAL;
         }
@@ -166,14 +166,14 @@ int command_status(struct invocation *invocation)
 {
     store_probe(invocation->limiter.store);
     const struct overview overview = overview_take(&invocation->limiter, &invocation->arena);
-    const bool checks = invocation->options[OPTION_CHECK] != NULL;
-    struct text findings = {0};
+    const bool checks = invocation->options[OPTION_CHECK] != nullptr;
+    struct text findings = {};
     const enum nagios state = judge_health(&overview, &findings);
     const char *words = text_keep(&findings, &invocation->arena);
-    const bool has_files = invocation->limiter.store->registry != NULL;
+    const bool has_files = invocation->limiter.store->registry != nullptr;
     if (!has_files && !checks)
         return fail_of_files(invocation);
-    if (invocation->options[OPTION_JSON] != NULL)
+    if (invocation->options[OPTION_JSON] != nullptr)
         print_json(&overview);
     else if (checks)
         print_for_nagios(&overview, state, words);
@@ -194,7 +194,7 @@ static void print_top(struct invocation *invocation, const char *title, enum top
 
 int command_top(struct invocation *invocation)
 {
-    if (invocation->options[OPTION_JSON] == NULL) {
+    if (invocation->options[OPTION_JSON] == nullptr) {
         print_top(invocation,
                   "Most refused, of the clients seen in the last day:", TOP_MOST_REFUSED);
         print_top(invocation, "\nHeaviest:", TOP_HEAVIEST);
@@ -210,7 +210,7 @@ int command_top(struct invocation *invocation)
 int command_metrics(struct invocation *invocation)
 {
     store_probe(invocation->limiter.store);
-    struct text out = {0};
+    struct text out = {};
     metrics_write(&out, &invocation->limiter, &invocation->arena);
     fputs(text_keep(&out, &invocation->arena), stdout);
     return EX_OK;

@@ -13,13 +13,13 @@ enum {
 static int try_to_take(struct invocation *invocation, const struct limit *limit, int64_t cost,
                        struct arena *arena)
 {
-    const bool waits = invocation->options[OPTION_WAIT] != NULL;
+    const bool waits = invocation->options[OPTION_WAIT] != nullptr;
     const struct decision decision =
         limiter_take(&invocation->limiter, arena, invocation->arguments.items[1], limit, cost,
                      waits ? DECIDE_PATIENT : 0);
     /* Memory may be this process's alone, and would then let every script through. */
     if (decision.tier == TIER_MEMORY ||
-        (decision.refuser != NULL && decision.refuser->refusal == REFUSED_STORE)) {
+        (decision.refuser != nullptr && decision.refuser->refusal == REFUSED_STORE)) {
         limiter_cancel(&decision);
         return fail_of_store(invocation);
     }
@@ -37,7 +37,7 @@ static int try_to_take(struct invocation *invocation, const struct limit *limit,
 int command_take(struct invocation *invocation)
 {
     const struct limit *limit = find_limit(invocation, invocation->arguments.items[0]);
-    if (limit == NULL)
+    if (limit == nullptr)
         return EX_USAGE;
     if (limit->allowances.count == 1 && !limit->allowances.items[0].has_rate)
         return fail(EX_USAGE, "limit %s has no rate to take from", limit->name);
@@ -47,12 +47,12 @@ int command_take(struct invocation *invocation)
                     limit->name);
     int64_t cost = limit->costs.rest;
     const char *given = invocation->options[OPTION_COST];
-    const char *problem = given != NULL ? value_amount(given, &cost) : NULL;
-    if (problem != NULL)
+    const char *problem = given != nullptr ? value_amount(given, &cost) : nullptr;
+    if (problem != nullptr)
         return fail(EX_USAGE, "--cost %s: %s", given, problem);
     int status = -1;
     while (status < 0) {
-        struct arena arena = {0};
+        struct arena arena = {};
         status = try_to_take(invocation, limit, cost, &arena);
         arena_free(&arena);
     }

@@ -8,7 +8,7 @@
 
 static bool lists_user(const struct plan *plan, const char *user)
 {
-    for (size_t i = 0; user != NULL && i < plan->users.count; i++) {
+    for (size_t i = 0; user != nullptr && i < plan->users.count; i++) {
         if (strcmp(plan->users.items[i], user) == 0)
             return true;
     }
@@ -18,12 +18,12 @@ static bool lists_user(const struct plan *plan, const char *user)
 static bool is_in_plan(const struct store *store, struct request *request,
                        const struct client *client, const struct plan *plan)
 {
-    if (request != NULL && !request_runs(request, plan->program))
+    if (request != nullptr && !request_runs(request, plan->program))
         return false;
     return (client->origin.known &&
             network_set_contains(&plan->addresses, client->origin.candidates.items)) ||
            lists_user(plan, client->user) ||
-           (request != NULL && cookie_time_left(store, request, client, plan) > 0);
+           (request != nullptr && cookie_time_left(store, request, client, plan) > 0);
 }
 
 static void choose_plan(const struct config *config, const struct store *store,
@@ -36,8 +36,8 @@ static void choose_plan(const struct config *config, const struct store *store,
     if (place < config->plans.count)
         client->plan = config->plans.items[place].name;
     else
-        client->plan = client->user != NULL ? PLAN_USER : PLAN_ANONYMOUS;
-    client->rank = client->user != NULL ? 0 : (uint32_t)place + 1;
+        client->plan = client->user != nullptr ? PLAN_USER : PLAN_ANONYMOUS;
+    client->rank = client->user != nullptr ? 0 : (uint32_t)place + 1;
 }
 
 /* Fills in what follows from the origin, the key and the user. */
@@ -52,11 +52,11 @@ static void complete(const struct config *config, const struct store *store,
         client->exempt = network_set_contains(&server->exempt, address);
     }
     client->label = client->address;
-    if (client->key != NULL)
+    if (client->key != nullptr)
         client->label = label_name(store, arena, "key:", client->key);
-    else if (client->user != NULL)
+    else if (client->user != nullptr)
         client->label = label_name(store, arena, "user:", client->user);
-    if (client->key == NULL)
+    if (client->key == nullptr)
         choose_plan(config, store, request, client);
 }
 
@@ -64,7 +64,7 @@ static bool find_key(const struct store *store, struct arena *arena, const char 
                      struct client *client)
 {
     struct api_key key;
-    if (secret == NULL || !registry_find_key(store->registry, arena, secret, &key))
+    if (secret == nullptr || !registry_find_key(store->registry, arena, secret, &key))
         return false;
     client->key = key.name;
     client->plan = key.plan;
@@ -75,10 +75,10 @@ static const char *bearer_token(const struct request *request)
 {
     /* Apache keeps the header from scripts, so the snippets copy it to where only we see it. */
     const char *header = request_param(request, "FCGILIMIT_AUTHORIZATION");
-    if (header == NULL)
+    if (header == nullptr)
         header = request_param(request, "HTTP_AUTHORIZATION");
-    const char *token = header != NULL ? string_after(header, "Bearer ") : NULL;
-    return token != NULL ? token + strspn(token, " ") : NULL;
+    const char *token = header != nullptr ? string_after(header, "Bearer ") : nullptr;
+    return token != nullptr ? token + strspn(token, " ") : nullptr;
 }
 
 static void hint_at_proxy(const struct store *store, const struct client *client)
@@ -100,7 +100,7 @@ struct client client_of_request(const struct config *config, const struct store 
     if (!find_key(store, request->arena, request_param(request, "HTTP_X_API_KEY"), &client))
         find_key(store, request->arena, bearer_token(request), &client);
     /* nginx sets REMOTE_USER from any Authorization header, whether it checked it or not. */
-    if (request_param(request, "AUTH_TYPE") != NULL)
+    if (request_param(request, "AUTH_TYPE") != nullptr)
         client.user = request_param(request, "REMOTE_USER");
     complete(config, store, request, request->arena, &client);
     if (client.origin.unheard_proxy)
@@ -117,7 +117,7 @@ struct client client_of_text(const struct config *config, const struct store *st
     if (address_parse(text, &address)) {
         client.origin.known = true;
         *ARENA_APPEND(arena, &client.origin.candidates) = address;
-    } else if (key_name != NULL) {
+    } else if (key_name != nullptr) {
         const struct api_keys keys = registry_keys(store->registry, arena, key_name);
         client.key = keys.count > 0 ? keys.items[0].name : key_name;
         client.plan = keys.count > 0 ? keys.items[0].plan : PLAN_ANONYMOUS;
@@ -127,6 +127,6 @@ struct client client_of_text(const struct config *config, const struct store *st
     }
     /* What is no address stands in for one, so that a script can count by any name. */
     client.address = label_value(store, arena, text);
-    complete(config, store, NULL, arena, &client);
+    complete(config, store, nullptr, arena, &client);
     return client;
 }

@@ -6,9 +6,9 @@
 
 struct client {
     struct origin origin;
-    const char *key;     /* the name of its registered API key, or NULL */
-    const char *user;    /* or NULL */
-    const char *typed;   /* for a command, CLIENT as it was typed; else NULL */
+    const char *key;     /* the name of its registered API key, or nullptr */
+    const char *user;    /* or nullptr */
+    const char *typed;   /* for a command, CLIENT as it was typed; else nullptr */
     const char *address; /* the label of its address */
     const char *label;   /* of its key, else its user, else its address */
     const char *plan;

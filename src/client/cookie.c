@@ -37,13 +37,13 @@ static bool can_have(const struct client *client, const struct plan *plan)
 int64_t cookie_time_left(const struct store *store, const struct request *request,
                          const struct client *client, const struct plan *plan)
 {
-    if (!can_have(client, plan) || request_param(request, "HTTP_COOKIE") == NULL)
+    if (!can_have(client, plan) || request_param(request, "HTTP_COOKIE") == nullptr)
         return 0;
     const char *value =
         cookie_as_sent(request, arena_printf(request->arena, "fcgilimit_%s", plan->name));
-    if (value == NULL)
+    if (value == nullptr)
         return 0;
-    const int64_t expiry = strtoll(value, NULL, 10);
+    const int64_t expiry = strtoll(value, nullptr, 10);
     const char *right = signed_value(store, request->arena, client, plan, expiry);
     if (strlen(value) != strlen(right) || sodium_memcmp(value, right, strlen(right)) != 0)
         return 0;
@@ -58,29 +58,29 @@ static const char *set_cookie(const struct store *store, const struct request *r
     return arena_printf(
         request->arena, "fcgilimit_%s=%s; Max-Age=%" PRId64 "; Path=/; HttpOnly; SameSite=Lax%s",
         plan->name, signed_value(store, request->arena, client, plan, expiry),
-        plan->cookie / SECOND, https != NULL && !string_is(https, "off") ? "; Secure" : "");
+        plan->cookie / SECOND, https != nullptr && !string_is(https, "off") ? "; Secure" : "");
 }
 
 static bool is_html(const struct response *response)
 {
     const char *type = response_header(response, "Content-Type");
-    return type != NULL && (string_after(type, "text/html") != NULL ||
-                            string_after(type, "application/xhtml+xml") != NULL);
+    return type != nullptr && (string_after(type, "text/html") != nullptr ||
+                               string_after(type, "application/xhtml+xml") != nullptr);
 }
 
 struct cookies cookies_to_set(const struct config *config, const struct store *store,
                               const struct client *client, struct request *request,
                               const struct response *response)
 {
-    struct cookies cookies = {0};
+    struct cookies cookies = {};
     for (size_t i = 0; i < config->plans.count; i++) {
         const struct plan *plan = &config->plans.items[i];
         if (!can_have(client, plan) || !request_runs(request, plan->program))
             continue;
         bool due = false;
         if (is_granted(plan)) {
-            due = response != NULL && response_passes_any(response, &plan->grant);
-        } else if (client->key == NULL && !client->exempt && (!response || is_html(response))) {
+            due = response != nullptr && response_passes_any(response, &plan->grant);
+        } else if (client->key == nullptr && !client->exempt && (!response || is_html(response))) {
             /* Renewed halfway, so that most pages stay as cacheable as the app made them. */
             const int64_t left = cookie_time_left(store, request, client, plan);
             due = left < plan->cookie / 2;

@@ -17,7 +17,7 @@ struct cookies {
     bool is_first; /* the browser had no such cookie before */
 };
 
-/* `response` is the app's, or NULL for a refusal. */
+/* `response` is the app's, or nullptr for a refusal. */
 struct cookies cookies_to_set(const struct config *config, const struct store *store,
                               const struct client *client, struct request *request,
                               const struct response *response);

@@ -38,7 +38,7 @@ static const char *shorten(const struct store *store, struct arena *arena, const
 const char *label_name(const struct store *store, struct arena *arena, const char *prefix,
                        const char *name)
 {
-    struct text text = {0};
+    struct text text = {};
     text_put(&text, prefix);
     text_printable(&text, name, " %+=\"~");
     return shorten(store, arena, text_keep(&text, arena), NAME_SHOWN_MAX);
@@ -76,7 +76,7 @@ static const char *typed_value(struct arena *arena, const struct client *client,
     return part->kind == PER_COOKIE ? cookie_decode(arena, client->typed) : client->typed;
 }
 
-/* "" if there is none, and NULL if it is in doubt. */
+/* "" if there is none, and nullptr if it is in doubt. */
 static const char *sent_value(struct request *request, const struct per_part *part)
 {
     if (part->kind == PER_PARAM)
@@ -84,7 +84,7 @@ static const char *sent_value(struct request *request, const struct per_part *pa
     if (part->kind == PER_COOKIE)
         return cookie_as_read(request, part->name);
     const char *value = request_param(request, part->name);
-    return value != NULL ? value : "";
+    return value != nullptr ? value : "";
 }
 
 static const char *label_part(const struct store *store, struct arena *arena,
@@ -102,15 +102,15 @@ static const char *label_part(const struct store *store, struct arena *arena,
     case PER_USER:
         return client->user ? label_name(store, arena, "user:", client->user) : client->address;
     case PER_FINGERPRINT:
-        return request != NULL ? fingerprint(store, client, request) : client->address;
+        return request != nullptr ? fingerprint(store, client, request) : client->address;
     default:
         break;
     }
     const char *value =
-        request != NULL ? sent_value(request, part) : typed_value(arena, client, part);
-    if (value != NULL && *value != '\0')
+        request != nullptr ? sent_value(request, part) : typed_value(arena, client, part);
+    if (value != nullptr && *value != '\0')
         return label_value(store, arena, value);
-    return value == NULL || part->kind == PER_PARAM ? LABEL_NO_VALUE : client->address;
+    return value == nullptr || part->kind == PER_PARAM ? LABEL_NO_VALUE : client->address;
 }
 
 static bool is_anyones(const struct per_part *part, const char *label)
@@ -122,7 +122,7 @@ static bool is_anyones(const struct per_part *part, const char *label)
 /* Each plan that has a rate of its own is counted apart. */
 static const char *label_all(struct arena *arena, const struct allowance *allowance)
 {
-    const bool is_apart = allowance->plan != NULL && allowance->has_rate;
+    const bool is_apart = allowance->plan != nullptr && allowance->has_rate;
     return is_apart ? arena_printf(arena, "all:%s", allowance->plan) : "all";
 }
 

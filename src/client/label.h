@@ -19,7 +19,7 @@ struct label {
     bool is_shared; /* its bucket also refuses people who did not fill it */
 };
 
-/* Whom a limit counts. `request` is NULL for a command. */
+/* Whom a limit counts. `request` is nullptr for a command. */
 struct label label_of(const struct store *store, struct arena *arena, const struct client *client,
                       struct request *request, const struct limit *limit);
 struct label label_of_text(const struct store *store, const char *text);

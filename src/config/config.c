@@ -5,13 +5,13 @@
 
 const char *config_path(const char *option)
 {
-    const char *path = option != NULL ? option : getenv("FCGILIMIT_CONFIG");
-    return path != NULL && *path != '\0' ? path : CONFIG_FILE;
+    const char *path = option != nullptr ? option : getenv("FCGILIMIT_CONFIG");
+    return path != nullptr && *path != '\0' ? path : CONFIG_FILE;
 }
 
 void config_free(struct config *config)
 {
-    if (config == NULL)
+    if (config == nullptr)
         return;
     text_free(&config->errors);
     arena_free(&config->arena);
@@ -24,7 +24,7 @@ const struct app *config_app(const struct config *config, const char *name)
         if (string_is(config->apps.items[i].name, name))
             return &config->apps.items[i];
     }
-    return NULL;
+    return nullptr;
 }
 
 const struct limit *config_limit(const struct config *config, const char *name)
@@ -33,7 +33,7 @@ const struct limit *config_limit(const struct config *config, const char *name)
         if (string_is(config->limits.items[i].name, name))
             return &config->limits.items[i];
     }
-    return NULL;
+    return nullptr;
 }
 
 const char *config_plan_name(const struct config *config, const char *name)
@@ -44,10 +44,10 @@ const char *config_plan_name(const struct config *config, const char *name)
     }
     for (size_t i = 0; i < config->limits.count; i++) {
         const struct allowance *allowance = limit_allowance(&config->limits.items[i], name);
-        if (allowance->plan != NULL)
+        if (allowance->plan != nullptr)
             return allowance->plan;
     }
-    return NULL;
+    return nullptr;
 }
 
 const struct allowance *limit_allowance(const struct limit *limit, const char *plan)

@@ -68,7 +68,7 @@ struct costs {
     struct cost {
         int64_t amount;
         struct pattern pattern;
-    } * items;
+    } *items;
     size_t count;
     int64_t rest;
     bool has_rest;
@@ -82,7 +82,7 @@ struct ban_rule {
 struct limit {
     const char *name;
     struct position position; /* of its title */
-    const char *program;      /* a glob, or NULL for any */
+    const char *program;      /* a glob, or nullptr for any */
     struct patterns match;
     struct patterns except;
     struct strings instead_of;
@@ -113,7 +113,7 @@ struct limit {
     struct {
         struct stand_in {
             const struct limit *limit;
-        } * items;
+        } *items;
         size_t count;
     } stand_ins; /* the limits whose `instead_of` names this one */
 };
@@ -142,7 +142,7 @@ struct app {
 
 struct plan {
     const char *name;
-    const char *program; /* a glob, or NULL for any */
+    const char *program; /* a glob, or nullptr for any */
     struct network_set addresses;
     struct strings users;
     int64_t cookie; /* its lifetime, or 0 */
@@ -167,7 +167,7 @@ struct server_settings {
 };
 
 struct redis_settings {
-    const char *url; /* NULL for no Redis. It may hold a password */
+    const char *url; /* nullptr for no Redis. It may hold a password */
     const char *socket;
     const char *host;
     int port;
@@ -201,16 +201,16 @@ struct config {
     struct text errors;
 };
 
-/* `option` if it is not NULL, else $FCGILIMIT_CONFIG, else the installed file. */
+/* `option` if it is not nullptr, else $FCGILIMIT_CONFIG, else the installed file. */
 const char *config_path(const char *option);
-/* Never NULL: see `errors`. With a `bundle` from sources_bundle, no file is read. */
+/* Never nullptr: see `errors`. With a `bundle` from sources_bundle, no file is read. */
 struct config *config_load(const char *path, const struct text *bundle);
 void config_free(struct config *config);
 
-/* NULL if there is none. */
+/* nullptr if there is none. */
 const struct app *config_app(const struct config *config, const char *name);
 const struct limit *config_limit(const struct config *config, const char *name);
-/* The plan's name as the config spells it, or NULL if it never names it. */
+/* The plan's name as the config spells it, or nullptr if it never names it. */
 const char *config_plan_name(const struct config *config, const char *name);
 const struct allowance *limit_allowance(const struct limit *limit, const char *plan);
 bool limit_counts_per(const struct limit *limit, enum per_kind kind);

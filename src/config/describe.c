@@ -26,7 +26,7 @@ const char *describe_number(struct arena *arena, int64_t number)
     if (number <= -1000 || number >= 1000)
         return arena_printf(arena, "%s,%03d", describe_number(arena, number / 1000),
                             abs((int)(number % 1000)));
-    struct text text = {0};
+    struct text text = {};
     text_number(&text, number);
     return text_keep(&text, arena);
 }
@@ -90,7 +90,7 @@ const char *describe_rate(struct arena *arena, const struct rate *rate, enum uni
     const char *window = rate->monthly ? "calendar month" : describe_duration(arena, rate->window);
     const char *single = string_after(window, "1 ");
     return arena_printf(arena, "%s per %s", describe_amount(arena, rate->amount, unit),
-                        single != NULL ? single : window);
+                        single != nullptr ? single : window);
 }
 
 const char *describe_rate_fully(struct arena *arena, const struct rate *rate, enum unit unit)
@@ -109,7 +109,7 @@ const char *describe_rate_fully(struct arena *arena, const struct rate *rate, en
 const char *describe_limit(struct arena *arena, const struct limit *limit)
 {
     const struct rate *rate = &limit->allowances.items[0].rate;
-    struct text text = {0};
+    struct text text = {};
     if (rate->amount != RATE_UNLIMITED || limit->concurrent == 0)
         text_put(&text, describe_rate_fully(arena, rate, limit->unit));
     if (limit->concurrent > 0)
@@ -125,13 +125,13 @@ const char *describe_limit(struct arena *arena, const struct limit *limit)
 
 const char *describe_needs_app(struct arena *arena, const struct limit *limit)
 {
-    const char *const settings[] = {limit->refund.count > 0 ? "refund" : NULL,
-                                    limit->unit != UNIT_REQUESTS ? "unit" : NULL,
-                                    limit->concurrent > 0 ? "concurrent" : NULL};
-    const char *list = NULL;
+    const char *const settings[] = {limit->refund.count > 0 ? "refund" : nullptr,
+                                    limit->unit != UNIT_REQUESTS ? "unit" : nullptr,
+                                    limit->concurrent > 0 ? "concurrent" : nullptr};
+    const char *list = nullptr;
     for (size_t i = 0; i < COUNT_OF(settings); i++) {
-        if (settings[i] != NULL)
-            list = list != NULL ? arena_printf(arena, "%s, %s", list, settings[i]) : settings[i];
+        if (settings[i] != nullptr)
+            list = list != nullptr ? arena_printf(arena, "%s, %s", list, settings[i]) : settings[i];
     }
     return list;
 }

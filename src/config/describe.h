@@ -19,5 +19,5 @@ const char *describe_window(struct arena *arena, const struct rate *rate);
 const char *describe_wait(struct arena *arena, int64_t wait);
 /* "1,234" */
 const char *describe_number(struct arena *arena, int64_t number);
-/* The settings of a limit that need fcgilimit to run the app, or NULL if it has none. */
+/* The settings of a limit that need fcgilimit to run the app, or nullptr if it has none. */
 const char *describe_needs_app(struct arena *arena, const struct limit *limit);

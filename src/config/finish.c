@@ -63,7 +63,7 @@ static void check_rate_settings(struct loader *loader, const struct limit *limit
 static bool is_inventable(const struct per_part *part)
 {
     if (part->kind == PER_ENV)
-        return string_after(part->name, "HTTP_") != NULL;
+        return string_after(part->name, "HTTP_") != nullptr;
     return part->kind == PER_FINGERPRINT || part->kind >= PER_HEADER;
 }
 
@@ -110,21 +110,21 @@ static void finish_limit(struct loader *loader, struct limit *limit)
 
 static void finish_app(struct loader *loader, struct app *app)
 {
-    if ((app->cgi == NULL) == (app->fastcgi == NULL)) {
+    if ((app->cgi == nullptr) == (app->fastcgi == nullptr)) {
         loader_error(loader, loader->title,
                      "an [app] needs either cgi = PROGRAM_OR_FOLDER or fastcgi = SOCKET");
         return;
     }
-    if (app->fastcgi == NULL) {
+    if (app->fastcgi == nullptr) {
         reject(loader, "scripts", "is for a fastcgi app; cgi names the programs already");
         return;
     }
     reject(loader, "interpreter", "is for a cgi app");
     const char *path = endpoint_path(app->fastcgi);
-    if (path != NULL)
+    if (path != nullptr)
         app->fastcgi = path_resolve(&loader->config->arena, loader->folder, path);
     const char *problem = endpoint_parse(app->fastcgi, &app->endpoint);
-    if (problem != NULL)
+    if (problem != nullptr)
         loader_error(loader, app->position, "fastcgi = %s: %s", app->fastcgi, problem);
 }
 
@@ -160,7 +160,7 @@ void finish_section(struct loader *loader)
 static bool has_cgi_app(const struct config *config)
 {
     for (size_t i = 0; i < config->apps.count; i++) {
-        if (config->apps.items[i].cgi != NULL)
+        if (config->apps.items[i].cgi != nullptr)
             return true;
     }
     return false;
@@ -172,11 +172,11 @@ static void link_stand_in(struct loader *loader, const struct limit *stand_in, c
     struct config *config = loader->config;
     struct limit *limits = config->limits.items;
     const struct limit *found = config_limit(config, name);
-    if (found != NULL && found->instead_of.count > 0)
+    if (found != nullptr && found->instead_of.count > 0)
         loader_error(loader, stand_in->instead_of_position,
                      "instead_of = %s: that limit has an instead_of too; name one that has none",
                      name);
-    else if (found != NULL && !stand_in->dry_run)
+    else if (found != nullptr && !stand_in->dry_run)
         ARENA_APPEND(&config->arena, &limits[found - limits].stand_ins)->limit = stand_in;
 }
 

@@ -22,7 +22,7 @@ static void straighten(char *line)
     char *out = line;
     for (const char *in = line; *in != '\0';) {
         size_t i = (unsigned char)*in < 0x80 ? COUNT_OF(marks) : 0;
-        while (i < COUNT_OF(marks) && string_after(in, marks[i].fancy) == NULL)
+        while (i < COUNT_OF(marks) && string_after(in, marks[i].fancy) == nullptr)
             i++;
         if (i == COUNT_OF(marks)) {
             *out++ = *in++;
@@ -40,7 +40,7 @@ char *line_strip(char *line)
     bool quoted = false;
     for (char *c = line; *c != '\0'; c++) {
         if (*c == '"')
-            quoted = !quoted && strchr(c + 1, '"') != NULL;
+            quoted = !quoted && strchr(c + 1, '"') != nullptr;
         if (!quoted && (*c == '#' || *c == ';') && (c == line || c[-1] == ' ' || c[-1] == '\t')) {
             *c = '\0';
             break;
@@ -59,14 +59,13 @@ char *line_unquote(char *value)
     return value + 1;
 }
 
-static int note_setting(void *found, const char *section, const char *name, const char *value)
+static int note_setting(void *found, const char *, const char *name, const char *value)
 {
-    (void)section;
-    *(bool *)found = name != NULL && value != NULL;
+    *(bool *)found = name != nullptr && value != nullptr;
     return 1;
 }
 
-/* These two return NULL, or what is wrong. */
+/* These two return nullptr, or what is wrong. */
 static const char *read_setting(struct lines *lines, char *line)
 {
     char start[INI_MAX_LINE - 2];
@@ -77,7 +76,7 @@ static const char *read_setting(struct lines *lines, char *line)
         return "expected \"name = value\" or a [section]; a comment starts with #";
     lines->key = string_trim(strsep(&line, "=:"));
     lines->value = line_unquote(string_trim(line));
-    return NULL;
+    return nullptr;
 }
 
 static const char *read_title(struct lines *lines, char *line)
@@ -87,12 +86,12 @@ static const char *read_title(struct lines *lines, char *line)
         return "a section's title stands alone in brackets, as in [limit api]";
     *close = '\0';
     lines->title = string_trim(line + 1);
-    return NULL;
+    return nullptr;
 }
 
 bool lines_next(struct lines *lines)
 {
-    lines->problem = lines->title = lines->key = NULL;
+    lines->problem = lines->title = lines->key = nullptr;
     while (*lines->rest != '\0') {
         const char *start = lines->rest;
         const size_t size = strcspn(start, "\n");

@@ -1,8 +1,6 @@
 /* INI syntax, through inih, as people type it: see lines.c for what is mended on the way. */
 #pragma once
 
-#include <stdbool.h>
-
 enum { LINE_SIZE_MAX = 4096 };
 
 /* Starts with only `rest` set. Each line is a problem, a section's title, or a key and value. */

@@ -9,7 +9,7 @@
 
 enum { ERRORS_MAX = 100, APPS_MAX = 256, LIMITS_MAX = 256, PLANS_MAX = 64 };
 
-static const char *const section_names[] = {"server", "store", "app", "limit", "plan", NULL};
+static const char *const section_names[] = {"server", "store", "app", "limit", "plan", nullptr};
 
 static struct position at_line(const struct loader *loader, int line)
 {
@@ -18,11 +18,11 @@ static struct position at_line(const struct loader *loader, int line)
 
 void loader_error(struct loader *loader, struct position position, const char *format, ...)
 {
-    assert(position.file != NULL && position.line > 0);
+    assert(position.file != nullptr && position.line > 0);
     loader->section_has_errors = true;
     if (++loader->error_count > ERRORS_MAX)
         return;
-    struct text message = {0};
+    struct text message = {};
     text_printf(&message, "%s:%d: ", position.file, position.line);
     va_list arguments;
     va_start(arguments, format);
@@ -35,17 +35,17 @@ void loader_error(struct loader *loader, struct position position, const char *f
 
 static const struct setting *find_setting(enum section section, const char *name)
 {
-    for (const struct setting *setting = settings; setting->name != NULL; setting++) {
+    for (const struct setting *setting = settings; setting->name != nullptr; setting++) {
         if (setting->section == section && string_is(setting->name, name))
             return setting;
     }
-    return NULL;
+    return nullptr;
 }
 
 struct position loader_position(const struct loader *loader, const char *name)
 {
     const struct setting *setting = find_setting(loader->section, name);
-    assert(setting != NULL);
+    assert(setting != nullptr);
     return at_line(loader, loader->setting_lines[setting - settings]);
 }
 
@@ -60,13 +60,13 @@ static const char *apply(struct loader *loader, void *target, struct input input
 
 static void apply_presets(struct loader *loader, enum section section, void *target)
 {
-    for (const struct setting *setting = settings; setting->name != NULL; setting++) {
-        if (setting->section == section && setting->preset != NULL)
+    for (const struct setting *setting = settings; setting->name != nullptr; setting++) {
+        if (setting->section == section && setting->preset != nullptr)
             apply(loader, target, (struct input){.setting = setting}, setting->preset);
     }
 }
 
-/* Returns the struct of a new section that there can be several of, or NULL past their limit. */
+/* Returns the struct of a new section that there can be several of, or nullptr past their limit. */
 static void *add_named(struct loader *loader, enum section section, const char *name)
 {
     struct config *config = loader->config;
@@ -82,15 +82,15 @@ static void *add_named(struct loader *loader, enum section section, const char *
         return plan;
     }
     if (section != SECTION_LIMIT || config->limits.count == LIMITS_MAX)
-        return NULL;
+        return nullptr;
     struct limit *limit = ARENA_APPEND(arena, &config->limits);
     limit->name = name;
     limit->position = loader->title;
-    ARENA_APPEND(arena, &limit->allowances)->plan = NULL;
+    ARENA_APPEND(arena, &limit->allowances)->plan = nullptr;
     return limit;
 }
 
-/* Returns NULL, or what is wrong with the title. */
+/* Returns nullptr, or what is wrong with the title. */
 static const char *open_section(struct loader *loader, enum section section, const char *name)
 {
     struct config *config = loader->config;
@@ -115,13 +115,13 @@ static const char *open_section(struct loader *loader, enum section section, con
         loader->target = section == SECTION_SERVER ? (void *)&config->server : &config->store;
     } else {
         loader->target = add_named(loader, section, strchr(title, ' ') + 1);
-        if (loader->target == NULL)
+        if (loader->target == nullptr)
             return "a config can have 256 limits, 256 apps and 64 plans";
         apply_presets(loader, section, loader->target);
     }
     *ARENA_APPEND(&config->arena, &loader->titles) = (struct title){title, loader->title};
     loader->section = section;
-    return NULL;
+    return nullptr;
 }
 
 static void on_section(struct loader *loader, int line, const char *title)
@@ -138,19 +138,19 @@ static void on_section(struct loader *loader, int line, const char *title)
     if (section >= 0)
         problem = open_section(loader, (enum section)section,
                                name ? line_unquote(string_trim(name)) : "");
-    if (problem != NULL)
+    if (problem != nullptr)
         loader_error(loader, loader->title, "[%s]: %s", title, problem);
 }
 
 static void report_unknown(struct loader *loader, struct position position, const char *key)
 {
-    struct text advice = {0};
+    struct text advice = {};
     for (enum section other = SECTION_SERVER; other < SECTIONS && advice.size == 0; other++) {
-        if (find_setting(other, key) != NULL)
+        if (find_setting(other, key) != nullptr)
             text_printf(&advice, "it belongs in [%s]", section_names[other]);
     }
     const bool belongs_elsewhere = advice.size > 0;
-    for (const struct setting *known = settings; known->name != NULL; known++) {
+    for (const struct setting *known = settings; known->name != nullptr; known++) {
         if (known->section == loader->section && !belongs_elsewhere)
             text_printf(&advice, "%s%s", advice.size > 0 ? ", " : "it has ", known->name);
     }
@@ -159,14 +159,14 @@ static void report_unknown(struct loader *loader, struct position position, cons
     text_free(&advice);
 }
 
-/* Returns NULL, or what would be right. */
+/* Returns nullptr, or what would be right. */
 static const char *take_setting(struct loader *loader, struct input input, const char *value)
 {
     const struct setting *setting = input.setting;
     int *first_line = &loader->setting_lines[setting - settings];
-    if (input.plan != NULL && !setting->by_plan)
+    if (input.plan != nullptr && !setting->by_plan)
         return "only rate and burst can be set for a plan";
-    if (input.plan != NULL && !name_is_valid(input.plan))
+    if (input.plan != nullptr && !name_is_valid(input.plan))
         return "expected a plan's name after the dot, as in rate.paid";
     if (*first_line > 0 && !setting->repeats && !setting->by_plan)
         return arena_printf(&loader->config->arena, "line %d has set it already; keep one",
@@ -191,31 +191,31 @@ static void on_setting(struct loader *loader, struct position position, const ch
 
     char *plan = arena_string(&loader->config->arena, key);
     char *name = strsep(&plan, ".");
-    for (char *c = name; (c = strpbrk(c, "- ")) != NULL;)
+    for (char *c = name; (c = strpbrk(c, "- ")) != nullptr;)
         *c = '_';
     const struct setting *setting = find_setting(loader->section, name);
-    if (setting == NULL) {
+    if (setting == nullptr) {
         report_unknown(loader, position, name);
         return;
     }
     const char *problem = take_setting(
         loader, (struct input){.setting = setting, .plan = plan, .position = position}, value);
-    if (problem != NULL && (setting->secret || *value == '\0'))
+    if (problem != nullptr && (setting->secret || *value == '\0'))
         loader_error(loader, position, "%s: %s", key, problem);
-    else if (problem != NULL)
+    else if (problem != nullptr)
         loader_error(loader, position, "%s = %.100s: %s", key, value, problem);
 }
 
 static void load_lines(struct loader *loader, const char *content)
 {
     for (struct lines lines = {.rest = content}; lines_next(&lines);) {
-        if (lines.title != NULL)
+        if (lines.title != nullptr)
             on_section(loader, lines.number, lines.title);
-        else if (lines.key != NULL)
+        else if (lines.key != nullptr)
             on_setting(loader, at_line(loader, lines.number), lines.key, lines.value);
         else
             loader_error(loader, at_line(loader, lines.number), "%s", lines.problem);
-        loader->section_has_lines = lines.title == NULL;
+        loader->section_has_lines = lines.title == nullptr;
     }
     finish_section(loader);
 }
@@ -235,9 +235,9 @@ static void load_file(struct loader *loader, const char *path)
     loader->folder = path_folder(&config->arena, absolute);
     loader->section = SECTIONS;
     loader->title = (struct position){path, 0};
-    const char *problem = NULL;
+    const char *problem = nullptr;
     const char *content = sources_read(&config->arena, &config->sources, absolute, &problem);
-    if (content != NULL)
+    if (content != nullptr)
         load_lines(loader, content);
     else
         report_unreadable(loader, path, problem);
@@ -246,7 +246,7 @@ static void load_file(struct loader *loader, const char *path)
 static size_t size_without_ini(const char *name)
 {
     const char *dot = strrchr(name, '.');
-    return dot != NULL && string_is(dot, ".ini") ? (size_t)(dot - name) : strlen(name);
+    return dot != nullptr && string_is(dot, ".ini") ? (size_t)(dot - name) : strlen(name);
 }
 
 /* The folder of NAME.ini is NAME.d. */
@@ -255,10 +255,10 @@ static void load_folder(struct loader *loader, const char *main_file)
     struct config *config = loader->config;
     struct arena *arena = &config->arena;
     config->folder = arena_printf(arena, "%.*s.d", (int)size_without_ini(main_file), main_file);
-    const char *problem = NULL;
+    const char *problem = nullptr;
     const struct strings names =
         sources_list(arena, &config->sources, path_absolute(arena, config->folder), &problem);
-    if (problem != NULL)
+    if (problem != nullptr)
         report_unreadable(loader, config->folder, problem);
     for (size_t i = 0; i < names.count; i++) {
         const char *path = arena_printf(arena, "%s/%s", config->folder, names.items[i]);
@@ -283,7 +283,7 @@ struct config *config_load(const char *path, const struct text *bundle)
     const char *absolute = config->sources.items[0].path;
     config->store.config_id = hash_bytes(0, absolute, strlen(absolute)) | 1;
     load_folder(&loader, path);
-    config->sources.bundle = NULL;
+    config->sources.bundle = nullptr;
     finish_config(&loader);
     if (loader.error_count > ERRORS_MAX)
         text_printf(&config->errors, "%s: and %d more errors\n", path,

@@ -5,13 +5,13 @@
 #define SERVER(name, parser, member)                                                               \
     name, parser, .section = SECTION_SERVER, .offset = offsetof(struct server_settings, member)
 #define STORE(member, parser)                                                                      \
-#member, parser, .section = SECTION_STORE, .offset = offsetof(struct store_settings, member)
+    #member, parser, .section = SECTION_STORE, .offset = offsetof(struct store_settings, member)
 #define APP(member, parser)                                                                        \
-#member, parser, .section = SECTION_APP, .offset = offsetof(struct app, member)
+    #member, parser, .section = SECTION_APP, .offset = offsetof(struct app, member)
 #define LIMIT(name, parser, member)                                                                \
     name, parser, .section = SECTION_LIMIT, .offset = offsetof(struct limit, member)
 #define PLAN(member, parser)                                                                       \
-#member, parser, .section = SECTION_PLAN, .offset = offsetof(struct plan, member)
+    #member, parser, .section = SECTION_PLAN, .offset = offsetof(struct plan, member)
 #define POSITION_IN(type, member) .position_offset = offsetof(struct type, member)
 #define RANGE(from, to)           .lowest = (from), .highest = (to)
 
@@ -77,12 +77,12 @@ const struct setting settings[] = {
     {0},
 };
 
-_Static_assert(COUNT_OF(settings) <= SETTINGS_MAX, "the loader keeps a line for each setting");
-_Static_assert(sizeof(enum unit) == sizeof(int), "parse_choice sets an enum as an int");
+static_assert(COUNT_OF(settings) <= SETTINGS_MAX, "the loader keeps a line for each setting");
+static_assert(sizeof(enum unit) == sizeof(int), "parse_choice sets an enum as an int");
 
 const char *const algorithm_names[] = {"sliding-log",  "fixed-window", "sliding-counter",
-                                       "token-bucket", "leaky-bucket", NULL};
-const char *const unit_names[] = {"requests", "cpu-ms", "time-ms", "bytes", "reported", NULL};
+                                       "token-bucket", "leaky-bucket", nullptr};
+const char *const unit_names[] = {"requests", "cpu-ms", "time-ms", "bytes", "reported", nullptr};
 const char *const per_names[] = {"client", "ip",     "net", "user",  "fingerprint", "all",
-                                 "header", "cookie", "env", "param", NULL};
-const char *const on_error_names[] = {"local", "allow", "deny", NULL};
+                                 "header", "cookie", "env", "param", nullptr};
+const char *const on_error_names[] = {"local", "allow", "deny", nullptr};

@@ -13,12 +13,12 @@ struct input {
     struct arena *arena;
     const char *folder; /* of the config, for relative paths */
     const struct setting *setting;
-    const char *plan; /* in rate.PLAN, or NULL */
+    const char *plan; /* in rate.PLAN, or nullptr */
     struct position position;
     char *value; /* it and `plan` live in the arena */
 };
 
-/* Stores the value in `field`. Returns NULL, or what would be right. */
+/* Stores the value in `field`. Returns nullptr, or what would be right. */
 typedef const char *setting_parser(const struct input *input, void *field);
 
 setting_parser parse_number, parse_duration, parse_switch, parse_path, parse_string, parse_words,
@@ -58,14 +58,14 @@ struct loader {
         struct title {
             const char *text;
             struct position position;
-        } * items;
+        } *items;
         size_t count;
     } titles;
     int error_count;
 };
 
-void loader_error(struct loader *loader, struct position position, const char *format, ...)
-    __attribute__((format(printf, 3, 4)));
+[[gnu::format(printf, 3, 4)]]
+void loader_error(struct loader *loader, struct position position, const char *format, ...);
 /* Where this section gave a setting. The line is 0 if it did not. */
 struct position loader_position(const struct loader *loader, const char *name);
 

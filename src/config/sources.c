@@ -32,7 +32,7 @@ static const char *explain_errno(struct sources *sources)
 static const char *tidy(struct arena *arena, const char *raw)
 {
     const char *after_mark = string_after(raw, "\xef\xbb\xbf");
-    char *content = arena_string(arena, after_mark != NULL ? after_mark : raw);
+    char *content = arena_string(arena, after_mark != nullptr ? after_mark : raw);
     char *out = content;
     for (const char *in = content; *in != '\0'; in++) {
         if (*in != '\r')
@@ -47,8 +47,8 @@ static const char *tidy(struct arena *arena, const char *raw)
 static const char *read_disk(struct arena *arena, struct sources *sources, const char *path,
                              const char **problem)
 {
-    struct text raw = {0};
-    const char *content = NULL;
+    struct text raw = {};
+    const char *content = nullptr;
     if (!file_read(path, SOURCE_SIZE_MAX, &raw))
         *problem = explain_errno(sources);
     else if (strlen(text_string(&raw)) < raw.size)
@@ -70,7 +70,7 @@ static const char *read_bundle(struct arena *arena, const struct text *bundle, c
         name = content + min_size(strlen(content) + 1, (size_t)(end - content));
     }
     *problem = "the saved copy lacks it";
-    return NULL;
+    return nullptr;
 }
 
 const char *sources_read(struct arena *arena, struct sources *sources, const char *path,
@@ -78,7 +78,7 @@ const char *sources_read(struct arena *arena, struct sources *sources, const cha
 {
     /* The stamp is taken first, so a change made while reading still shows as one. */
     sources->stamp = hash_pair(sources->stamp, stamp_of(path));
-    const char *content = sources->bundle != NULL
+    const char *content = sources->bundle != nullptr
                               ? read_bundle(arena, sources->bundle, path, problem)
                               : read_disk(arena, sources, path, problem);
     *ARENA_APPEND(arena, sources) = (struct source){path, content};
@@ -94,11 +94,11 @@ static int is_visible(const struct dirent *entry)
 static const char *list_disk(struct arena *arena, struct sources *sources, const char *path,
                              const char **problem)
 {
-    struct dirent **entries = NULL;
+    struct dirent **entries = nullptr;
     const int count = scandir(path, &entries, is_visible, alphasort);
     if (count < 0 && errno != ENOENT && errno != ENOTDIR)
         *problem = explain_errno(sources);
-    struct text names = {0};
+    struct text names = {};
     for (int i = 0; i < count; i++) {
         text_printf(&names, "%s/", entries[i]->d_name);
         free(entries[i]);
@@ -111,14 +111,14 @@ struct strings sources_list(struct arena *arena, struct sources *sources, const 
                             const char **problem)
 {
     sources->stamp = hash_pair(sources->stamp, stamp_of(folder));
-    const char *list = sources->bundle != NULL
-                           ? read_bundle(arena, sources->bundle, folder, &(const char *){NULL})
+    const char *list = sources->bundle != nullptr
+                           ? read_bundle(arena, sources->bundle, folder, &(const char *){nullptr})
                            : list_disk(arena, sources, folder, problem);
-    list = list != NULL ? list : "";
+    list = list != nullptr ? list : "";
     *ARENA_APPEND(arena, sources) = (struct source){folder, list};
 
-    struct strings names = {0};
-    for (char *rest = arena_string(arena, list); rest != NULL && *rest != '\0';)
+    struct strings names = {};
+    for (char *rest = arena_string(arena, list); rest != nullptr && *rest != '\0';)
         *ARENA_APPEND(arena, &names) = strsep(&rest, "/");
     return names;
 }

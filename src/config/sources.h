@@ -9,14 +9,14 @@ enum { SOURCE_SIZE_MAX = 16 * 1024 * 1024 };
 struct sources {
     struct source {
         const char *path;
-        const char *content; /* NULL if it could not be read */
-    } * items;               /* the config itself is first */
+        const char *content; /* nullptr if it could not be read */
+    } *items;                /* the config itself is first */
     size_t count;
     uint64_t stamp;            /* as they were read: see sources_stamp_now */
     const struct text *bundle; /* while loading from one */
 };
 
-/* Returns the file's text with plain line ends, or NULL and what is wrong in `problem`. */
+/* Returns the file's text with plain line ends, or nullptr and what is wrong in `problem`. */
 const char *sources_read(struct arena *arena, struct sources *sources, const char *path,
                          const char **problem);
 /* The names in a folder, in order, but for hidden ones. A missing folder is an empty one. */

@@ -15,7 +15,7 @@ struct hole {
 /* Finds the next word in double braces. Other braces are the template's own. */
 static bool find_hole(const char *text, struct hole *hole)
 {
-    for (; (text = strstr(text, "{{")) != NULL; text++) {
+    for (; (text = strstr(text, "{{")) != nullptr; text++) {
         const char *name = text + 2 + strspn(text + 2, " ");
         const size_t size = strspn(name, "abcdefghijklmnopqrstuvwxyz_-");
         const char *close = name + size + strspn(name + size, " ");
@@ -46,7 +46,7 @@ const char *template_check(struct arena *arena, const char *file, const char *te
             problem = arena_printf(arena, "%s {{%s}}", problem, names[i]);
         return problem;
     }
-    return NULL;
+    return nullptr;
 }
 
 void template_fill(struct text *out, const char *template, const char *const values[PLACEHOLDERS],

@@ -19,7 +19,7 @@ enum placeholder {
     PLACEHOLDERS,
 };
 
-/* Returns NULL, or what is wrong and where in that file. */
+/* Returns nullptr, or what is wrong and where in that file. */
 const char *template_check(struct arena *arena, const char *file, const char *template);
 void template_fill(struct text *out, const char *template, const char *const values[PLACEHOLDERS],
                    void (*escape)(struct text *, const char *));

@@ -7,8 +7,8 @@
 #include "util/file.h"
 #include "util/number.h"
 
-#define MONTH (30 * DAY)
-#define KIB   INT64_C(1024)
+static constexpr int64_t MONTH = 30 * DAY;
+static constexpr int64_t KIB = 1024;
 
 enum { REDIS_PORT = 6379 };
 
@@ -25,13 +25,13 @@ static const struct unit_word time_words[] = {
     {" d day days ", DAY},
     {" w wk week weeks ", WEEK},
     {" y yr year years ", 365 * DAY},
-    {NULL, 0},
+    {nullptr, 0},
 };
 
-static const struct unit_word month_words[] = {{" mo month months ", MONTH}, {NULL, 0}};
+static const struct unit_word month_words[] = {{" mo month months ", MONTH}, {nullptr, 0}};
 
 static const struct unit_word count_words[] = {
-    {" r req reqs request requests ", 1}, {" k ", 1000}, {NULL, 0}};
+    {" r req reqs request requests ", 1}, {" k ", 1000}, {nullptr, 0}};
 
 static const struct unit_word size_words[] = {
     {" b byte bytes ", 1},
@@ -43,7 +43,7 @@ static const struct unit_word size_words[] = {
     {" mib ", KIB << 10},
     {" gib ", KIB << 20},
     {" tib ", KIB << 30},
-    {NULL, 0},
+    {nullptr, 0},
 };
 
 /* digits / scale */
@@ -94,8 +94,9 @@ static int64_t take_word(const char **text, const struct unit_word *words)
     while (isalpha((unsigned char)*at) && size < sizeof word - 2)
         word[size++] = ascii_lower(*at++);
     word[size] = ' ';
-    for (; words->spellings != NULL; words++) {
-        if (strstr(words->spellings, word) != NULL) {
+    // NOLINTNEXTLINE(clang-analyzer-security.ArrayBound): each list ends with a nullptr
+    for (; words->spellings != nullptr; words++) {
+        if (strstr(words->spellings, word) != nullptr) {
             *text = at;
             return words->factor;
         }
@@ -150,14 +151,14 @@ static bool is_end(const char *text)
 const char *value_amount(const char *text, int64_t *amount)
 {
     return take_amount(&text, amount, &(bool){false}) && is_end(text)
-               ? NULL
+               ? nullptr
                : "expected a whole number, such as 20 or 1000";
 }
 
 const char *value_duration(const char *text, int64_t *duration)
 {
     return take_duration(&text, duration) && is_end(text)
-               ? NULL
+               ? nullptr
                : "expected a time with its unit, such as 500ms, 30s, 15min or 1d (10 years at "
                  "most)";
 }
@@ -180,30 +181,30 @@ static bool take_window(const char **text, struct rate *rate)
 
 const char *value_rate(const char *text, struct allowance *allowance)
 {
-    static const struct unit_word joining_words[] = {{" per every a an ", 1}, {NULL, 0}};
+    static const struct unit_word joining_words[] = {{" per every a an ", 1}, {nullptr, 0}};
     struct rate *rate = &allowance->rate;
     rate->window = SECOND;
     if (string_is(text, "unlimited")) {
         rate->amount = RATE_UNLIMITED;
-        return NULL;
+        return nullptr;
     }
     if (!take_amount(&text, &rate->amount, &allowance->in_bytes))
         return "a rate starts with a whole number, as in 100/min; for 0.5/s write 1/2s";
     if (rate->amount == 0 && is_end(text))
-        return NULL;
+        return nullptr;
     const bool slash = *(text = skip_spaces(text)) == '/';
     text += slash;
     if (!slash && take_word(&text, joining_words) == 0)
         return "expected an amount and a window, such as 100/min, 5/15min or 1000 per day";
     if (!take_window(&text, rate) || !is_end(text))
         return "expected a window from 1ms to 10 years, as in 100/min, 5/15min or 1000/month";
-    return NULL;
+    return nullptr;
 }
 
 const char *value_ban(const char *text, struct ban_rule *ban)
 {
-    static const struct unit_word after_words[] = {{" after ", 1}, {NULL, 0}};
-    static const struct unit_word refusal_words[] = {{" refusal refusals ", 1}, {NULL, 0}};
+    static const struct unit_word after_words[] = {{" after ", 1}, {nullptr, 0}};
+    static const struct unit_word refusal_words[] = {{" refusal refusals ", 1}, {nullptr, 0}};
     bool is_size = false;
     ban->after = 1;
     bool valid = take_duration(&text, &ban->duration) && ban->duration > 0;
@@ -211,7 +212,7 @@ const char *value_ban(const char *text, struct ban_rule *ban)
         valid = take_amount(&text, &ban->after, &is_size) && !is_size && ban->after > 0;
         take_word(&text, refusal_words);
     }
-    return valid && is_end(text) ? NULL
+    return valid && is_end(text) ? nullptr
                                  : "expected a time and a number of refusals, as in 15min after 10";
 }
 
@@ -219,21 +220,21 @@ const char *value_ban(const char *text, struct ban_rule *ban)
 static bool cut_number(char *text, char mark, int *number)
 {
     char *at = strrchr(text, mark);
-    if (at == NULL || strchr(at, ']') != NULL)
+    if (at == nullptr || strchr(at, ']') != nullptr)
         return true;
     *at++ = '\0';
     if (*at != '\0')
-        *number = (int)min64(strtol(at, NULL, 10), INT32_MAX);
+        *number = (int)min64(strtol(at, nullptr, 10), INT32_MAX);
     return at[count_digits(at)] == '\0';
 }
 
 static void cut_credentials(char *credentials, struct redis_settings *redis)
 {
     char *colon = strchr(credentials, ':');
-    char *password = colon != NULL ? colon + 1 : credentials;
+    char *password = colon != nullptr ? colon + 1 : credentials;
     percent_decode(password, false);
     redis->password = password;
-    if (colon != NULL && colon > credentials) {
+    if (colon != nullptr && colon > credentials) {
         *colon = '\0';
         percent_decode(credentials, false);
         redis->user = credentials;
@@ -247,16 +248,16 @@ const char *value_redis(struct arena *arena, const char *folder, const char *tex
         "expected redis://[user:password@]host:port/db or a socket's path (TLS needs a tunnel)";
     *redis = (struct redis_settings){.url = arena_string(arena, text), .port = REDIS_PORT};
     const char *rest = string_after(text, "redis://");
-    if (rest == NULL) {
+    if (rest == nullptr) {
         const char *path = endpoint_path(text);
-        if (path == NULL || strstr(path, "://") != NULL)
+        if (path == nullptr || strstr(path, "://") != nullptr)
             return expected;
         redis->socket = path_resolve(arena, folder, path);
-        return NULL;
+        return nullptr;
     }
     char *host = arena_string(arena, rest);
     char *at = strrchr(host, '@');
-    if (at != NULL) {
+    if (at != nullptr) {
         *at = '\0';
         cut_credentials(host, redis);
         host = at + 1;
@@ -266,5 +267,5 @@ const char *value_redis(struct arena *arena, const char *folder, const char *tex
     host += *host == '[';
     *strchrnul(host, ']') = '\0';
     redis->host = host;
-    return *host != '\0' && redis->port > 0 && redis->port <= UINT16_MAX ? NULL : expected;
+    return *host != '\0' && redis->port > 0 && redis->port <= UINT16_MAX ? nullptr : expected;
 }

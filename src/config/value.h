@@ -1,10 +1,10 @@
-/* Numbers as people write them. Each function returns NULL, or what would be right. */
+/* Numbers as people write them. Each function returns nullptr, or what would be right. */
 #pragma once
 
 #include "config/config.h"
 #include "util/clock.h"
 
-#define DURATION_MAX (3660 * DAY)
+constexpr int64_t DURATION_MAX = 3660 * DAY;
 
 /* 1000, 1,000, 10k, or a size such as 50MB or 1.5GiB. */
 const char *value_amount(const char *text, int64_t *amount);

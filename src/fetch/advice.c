@@ -9,7 +9,7 @@
 #include "util/number.h"
 
 /* A Reset below this, a day in 2001, is a delay. From a thousand times this it is milliseconds. */
-#define EPOCH_SECONDS_MIN INT64_C(1000000000)
+static constexpr int64_t EPOCH_SECONDS_MIN = 1'000'000'000;
 
 struct answer_head {
     CURL *curl;
@@ -19,21 +19,21 @@ struct answer_head {
     bool trusts_clocks;
 };
 
-/* A copy, or NULL. */
+/* A copy, or nullptr. */
 static char *header(struct answer_head *head, const char *name, size_t index)
 {
-    struct curl_header *found = NULL;
+    struct curl_header *found = nullptr;
     if (curl_easy_header(head->curl, name, index, CURLH_HEADER, -1, &found) != CURLHE_OK)
-        return NULL;
+        return nullptr;
     return arena_string(&head->arena, found->value);
 }
 
 /* A fraction, which some servers send, is rounded up. */
 static int64_t read_number(const char *text)
 {
-    if (text == NULL || !isdigit((unsigned char)*text))
+    if (text == nullptr || !isdigit((unsigned char)*text))
         return UNSTATED;
-    char *end = NULL;
+    char *end = nullptr;
     int64_t number = min64(strtoll(text, &end, 10), RATE_AMOUNT_MAX);
     if (*end == '.') {
         end += 1 + strspn(end + 1, "0");
@@ -50,7 +50,7 @@ static int64_t from_seconds(int64_t seconds)
 
 static int64_t read_date(const char *text)
 {
-    const int64_t seconds = text != NULL ? curl_getdate(text, NULL) : UNSTATED;
+    const int64_t seconds = text != nullptr ? curl_getdate(text, nullptr) : UNSTATED;
     return seconds < 0 ? UNSTATED : multiply_divide(seconds, SECOND, 1).whole;
 }
 
@@ -66,7 +66,7 @@ static bool do_clocks_differ(struct answer_head *head)
 {
     /* Date is rounded down, and lighttpd also looks at its clock only once a second. */
     const char *server = header(head, "Server", 0);
-    const int64_t lag = server != NULL && string_after(server, "lighttpd") ? 2 * SECOND : SECOND;
+    const int64_t lag = server != nullptr && string_after(server, "lighttpd") ? 2 * SECOND : SECOND;
     return head->date != UNSTATED && (head->date > head->attempt->answered.wall + CLOCK_SLACK ||
                                       head->date + lag < head->attempt->sent.wall - CLOCK_SLACK);
 }
@@ -84,8 +84,8 @@ static int64_t read_retry_after(struct answer_head *head)
 static char *cut(char **rest, char separator)
 {
     char *start = *rest;
-    if (start == NULL)
-        return NULL;
+    if (start == nullptr)
+        return nullptr;
     char *at = start;
     for (bool quoted = false; *at != '\0' && (quoted || *at != separator); at++) {
         if (*at == '"')
@@ -93,7 +93,7 @@ static char *cut(char **rest, char separator)
         else if (*at == '\\' && at[1] != '\0')
             at++;
     }
-    *rest = *at != '\0' ? at + 1 : NULL;
+    *rest = *at != '\0' ? at + 1 : nullptr;
     *at = '\0';
     return string_trim(start);
 }
@@ -107,7 +107,7 @@ struct list_member {
 static int64_t parameter(const struct list_member *member, char letter)
 {
     assert(letter >= 'a' && letter <= 'z');
-    return member == NULL ? UNSTATED : member->by_letter[letter - 'a'];
+    return member == nullptr ? UNSTATED : member->by_letter[letter - 'a'];
 }
 
 static struct list_member read_member(char *text)
@@ -116,7 +116,7 @@ static struct list_member read_member(char *text)
     struct list_member member = {.id = hash_bytes(0, name, strlen(name))};
     for (size_t i = 0; i < COUNT_OF(member.by_letter); i++)
         member.by_letter[i] = UNSTATED;
-    for (const char *pair; (pair = cut(&text, ';')) != NULL;) {
+    for (const char *pair; (pair = cut(&text, ';')) != nullptr;) {
         if (pair[0] >= 'a' && pair[0] <= 'z' && pair[1] == '=')
             member.by_letter[pair[0] - 'a'] = read_number(pair + 2);
     }
@@ -128,7 +128,7 @@ static size_t read_list(struct answer_head *head, const char *name,
 {
     size_t count = 0;
     for (size_t line = 0; line < QUOTAS_MAX; line++) {
-        for (char *rest = header(head, name, line); rest != NULL && count < QUOTAS_MAX;)
+        for (char *rest = header(head, name, line); rest != nullptr && count < QUOTAS_MAX;)
             members[count++] = read_member(cut(&rest, ','));
     }
     return count;
@@ -167,7 +167,7 @@ static void read_ietf(struct answer_head *head)
         size_t match = 0;
         while (match < policy_count && policies[match].id != standings[i].id)
             match++;
-        add_quota(head->attempt, &standings[i], match < policy_count ? &policies[match] : NULL);
+        add_quota(head->attempt, &standings[i], match < policy_count ? &policies[match] : nullptr);
     }
 }
 
@@ -175,7 +175,7 @@ static int64_t legacy_number(struct answer_head *head, const char *field)
 {
     const char *name = arena_printf(&head->arena, "X-RateLimit-%s", field);
     const char *text = header(head, name, 0);
-    return read_number(text != NULL ? text : header(head, string_after(name, "X-"), 0));
+    return read_number(text != nullptr ? text : header(head, string_after(name, "X-"), 0));
 }
 
 static int64_t time_to_reset(const struct answer_head *head, int64_t reset)

@@ -15,9 +15,8 @@ static struct moment this_moment(void)
     return (struct moment){clock_boot(), clock_wall()};
 }
 
-static size_t on_header(char *bytes, size_t one, size_t size, void *context)
+static size_t on_header(char *, size_t one, size_t size, void *context)
 {
-    (void)bytes;
     struct attempt *attempt = context;
     attempt->answered = this_moment();
     attempt->head_size += one * size;
@@ -52,7 +51,7 @@ static void set_body(CURL *curl, FILE *body)
 /* Returns the headers, to be freed after the transfer. */
 static struct curl_slist *set_request(CURL *curl, const struct hop *hop)
 {
-    struct curl_slist *headers = NULL;
+    struct curl_slist *headers = nullptr;
     for (size_t i = 0; i < hop->headers.count; i++)
         headers = curl_slist_append(headers, hop->headers.items[i]);
     curl_easy_setopt(curl, CURLOPT_URL, hop->url);
@@ -63,7 +62,7 @@ static struct curl_slist *set_request(CURL *curl, const struct hop *hop)
     curl_easy_setopt(curl, CURLOPT_FRESH_CONNECT, (long)!hop_is_repeatable(hop));
     if (strcmp(hop->method, "HEAD") == 0)
         curl_easy_setopt(curl, CURLOPT_NOBODY, 1L);
-    else if (hop->body != NULL)
+    else if (hop->body != nullptr)
         set_body(curl, hop->body);
     return headers;
 }
@@ -127,6 +126,6 @@ void attempt_run(struct attempt *attempt, CURL *curl, const struct hop *hop, int
     set_receiver(curl, attempt);
     struct curl_slist *headers = set_request(curl, hop);
     conclude(attempt, curl, curl_easy_perform(curl));
-    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, NULL);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, nullptr);
     curl_slist_free_all(headers);
 }

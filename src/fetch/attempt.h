@@ -6,7 +6,7 @@
 #include "fetch/hop.h"
 #include "rate/rate.h"
 
-#define UNSTATED INT64_C(-1)
+constexpr int64_t UNSTATED = -1;
 
 enum { QUOTAS_MAX = 16 };
 
@@ -28,7 +28,7 @@ struct attempt {
     bool is_transient; /* it did not, for a reason that may pass */
     struct moment sent;
     struct moment answered; /* when the head arrived, or the attempt failed */
-    const char *location;   /* where it redirects to, or NULL; lasts until the next attempt */
+    const char *location;   /* where it redirects to, or nullptr; lasts until the next attempt */
     size_t head_size;
     FILE *spool;
     int spool_error; /* an errno, or 0 */

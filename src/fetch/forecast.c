@@ -44,7 +44,7 @@ static struct moment shifted(struct moment at, int64_t by)
 struct forecast *forecast_new(struct arena *arena, const struct quota *quota)
 {
     if (!quota->is_fcgilimit || quota->amount <= 0 || quota->window <= 0)
-        return NULL;
+        return nullptr;
     struct forecast *forecast = arena_alloc(arena, sizeof *forecast);
     forecast->arena = arena;
     for (size_t i = 0; i < COUNT_OF(algorithms); i++) {

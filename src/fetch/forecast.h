@@ -4,9 +4,9 @@
 #include "fetch/attempt.h"
 
 /* How far apart two clocks that seem to agree are assumed to be. */
-#define CLOCK_SLACK INT64_C(10)
+constexpr int64_t CLOCK_SLACK = 10;
 
-/* From the first answer that shows the limit. NULL if it is not a kind that can be forecast. */
+/* From the first answer that shows the limit. nullptr if it is not a kind that can be forecast. */
 struct forecast *forecast_new(struct arena *arena, const struct quota *quota);
 /* Takes in a request that the limit allowed. */
 void forecast_learn(struct forecast *forecast, const struct attempt *attempt,

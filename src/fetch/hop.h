@@ -1,7 +1,6 @@
 /* One request: a URL as it was given, or where a redirect led. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdio.h>
 
 #include "util/alloc.h"
@@ -12,10 +11,10 @@ struct hop {
     const char *origin; /* scheme://host:port */
     const char *method;
     struct strings headers;
-    FILE *body; /* or NULL */
+    FILE *body; /* or nullptr */
 };
 
-/* Sets the URL. These two return NULL, or what is wrong. */
+/* Sets the URL. These two return nullptr, or what is wrong. */
 const char *hop_aim(struct hop *hop, struct arena *arena, const char *url);
 const char *hop_follow(struct hop *hop, struct arena *arena, int status, const char *location);
 /* Whether sending it twice does no more than sending it once. */

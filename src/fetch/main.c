@@ -46,7 +46,7 @@ static struct pace *pace_for(struct fetcher *fetcher, const char *origin)
 
 static int fail_of_output(const struct download *download, int error)
 {
-    const char *path = download->output.path != NULL ? download->output.path : "the output";
+    const char *path = download->output.path != nullptr ? download->output.path : "the output";
     return fail(EX_IOERR, "cannot write %s%s: %s", path,
                 download->output.is_replaced ? "" : " by way of TMPDIR", strerror(error));
 }
@@ -76,8 +76,8 @@ static int follow(struct download *download, const struct attempt *attempt)
         download->redirects++ < REDIRECTS_MAX
             ? hop_follow(&download->hop, &download->arena, attempt->status, attempt->location)
             : "there were too many";
-    return problem != NULL ? fail(EX_UNAVAILABLE, "%s: redirect not followed: %s", from, problem)
-                           : GO_ON;
+    return problem != nullptr ? fail(EX_UNAVAILABLE, "%s: redirect not followed: %s", from, problem)
+                              : GO_ON;
 }
 
 static bool may_be_temporary(const struct attempt *attempt)
@@ -137,7 +137,7 @@ static int try_once(struct fetcher *fetcher, struct download *download)
         return output_deliver(&download->output, &download->arena)
                    ? EX_OK
                    : fail_of_output(download, errno);
-    if (attempt.is_whole && attempt.status / 100 == 3 && attempt.location != NULL)
+    if (attempt.is_whole && attempt.status / 100 == 3 && attempt.location != nullptr)
         return follow(download, &attempt);
     return retry_or_fail(options, download, &attempt);
 }
@@ -150,7 +150,7 @@ static int fetch_one(struct fetcher *fetcher, const struct hop *request, const c
                      : fail_of_output(&download, errno);
     while (status == GO_ON)
         status = try_once(fetcher, &download);
-    if (download.output.spool != NULL)
+    if (download.output.spool != nullptr)
         fclose(download.output.spool);
     arena_free(&download.arena);
     return status;
@@ -160,12 +160,12 @@ static int fetch_one(struct fetcher *fetcher, const struct hop *request, const c
 static int fetch_all(const struct options *options)
 {
     struct fetcher fetcher = {.options = options, .curl = curl_easy_init()};
-    if (fetcher.curl == NULL)
+    if (fetcher.curl == nullptr)
         return fail(EX_UNAVAILABLE, "libcurl cannot start");
     int first_failure = EX_OK;
     /* Once standard output is broken, more requests would only waste the quota. */
     for (size_t i = 0; i < options->requests.count && !ferror(stdout); i++) {
-        const char *path = i < options->outputs.count ? options->outputs.items[i] : NULL;
+        const char *path = i < options->outputs.count ? options->outputs.items[i] : nullptr;
         const int status = fetch_one(&fetcher, &options->requests.items[i], path);
         if (first_failure == EX_OK)
             first_failure = status;

@@ -13,20 +13,20 @@
 enum { DATA_BINARY = 1000, RATE, RETRIES, TIMEOUT, BACKOFF, MAX_BACKOFF, MAX_WAIT };
 
 static const struct option long_options[] = {
-    {"request", required_argument, NULL, 'X'},
-    {"header", required_argument, NULL, 'H'},
-    {"data", required_argument, NULL, 'd'},
-    {"data-binary", required_argument, NULL, DATA_BINARY},
-    {"output", required_argument, NULL, 'o'},
-    {"rate", required_argument, NULL, RATE},
-    {"retries", required_argument, NULL, RETRIES},
-    {"timeout", required_argument, NULL, TIMEOUT},
-    {"backoff", required_argument, NULL, BACKOFF},
-    {"max-backoff", required_argument, NULL, MAX_BACKOFF},
-    {"max-wait", required_argument, NULL, MAX_WAIT},
-    {"verbose", no_argument, NULL, 'v'},
-    {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'V'},
+    {"request", required_argument, nullptr, 'X'},
+    {"header", required_argument, nullptr, 'H'},
+    {"data", required_argument, nullptr, 'd'},
+    {"data-binary", required_argument, nullptr, DATA_BINARY},
+    {"output", required_argument, nullptr, 'o'},
+    {"rate", required_argument, nullptr, RATE},
+    {"retries", required_argument, nullptr, RETRIES},
+    {"timeout", required_argument, nullptr, TIMEOUT},
+    {"backoff", required_argument, nullptr, BACKOFF},
+    {"max-backoff", required_argument, nullptr, MAX_BACKOFF},
+    {"max-wait", required_argument, nullptr, MAX_WAIT},
+    {"verbose", no_argument, nullptr, 'v'},
+    {"help", no_argument, nullptr, 'h'},
+    {"version", no_argument, nullptr, 'V'},
     {0},
 };
 
@@ -62,38 +62,40 @@ static const char help[] =
 static const char *take_header(struct options *options, const char *header)
 {
     const char *rest = header + token_size(header);
-    if (rest == header || (*rest != ':' && strcmp(rest, ";") != 0) || strpbrk(rest, "\r\n") != NULL)
+    if (rest == header || (*rest != ':' && strcmp(rest, ";") != 0) ||
+        strpbrk(rest, "\r\n") != nullptr)
         return "expected 'Name: value', on one line";
     *ARENA_APPEND(&options->arena, &options->request.headers) = header;
-    return NULL;
+    return nullptr;
 }
 
 static const char *take_rate(struct options *options, const char *text)
 {
-    struct allowance allowance = {0};
+    struct allowance allowance = {};
     const char *problem = value_rate(text, &allowance);
-    if (problem == NULL && (allowance.in_bytes || allowance.rate.amount == 0))
+    if (problem == nullptr && (allowance.in_bytes || allowance.rate.amount == 0))
         return "expected one request or more in a time, such as 10/s";
     options->rate = allowance.rate;
     return problem;
 }
 
-/* Returns NULL, or what would be right. */
+/* Returns nullptr, or what would be right. */
 static const char *take_setting(struct options *options, int option, const char *value)
 {
     switch (option) {
     case 'X':
         options->request.method = value;
-        return *value != '\0' && value[token_size(value)] == '\0' ? NULL
+        return *value != '\0' && value[token_size(value)] == '\0' ? nullptr
                                                                   : "expected one word, as in PUT";
     case 'H':
         return take_header(options, value);
     case 'o':
-        *ARENA_APPEND(&options->arena, &options->outputs) = strcmp(value, "-") != 0 ? value : NULL;
-        return *value != '\0' ? NULL : "expected a file's name";
+        *ARENA_APPEND(&options->arena, &options->outputs) =
+            strcmp(value, "-") != 0 ? value : nullptr;
+        return *value != '\0' ? nullptr : "expected a file's name";
     case 'v':
         options->verbose = true;
-        return NULL;
+        return nullptr;
     case RATE:
         return take_rate(options, value);
     case RETRIES:
@@ -112,8 +114,8 @@ static const char *take_setting(struct options *options, int option, const char 
 static bool append_file(FILE *body, const char *path, const char *dropped)
 {
     FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "r");
-    const bool copied = file != NULL && stream_copy(file, body, dropped);
-    if (file != NULL && file != stdin)
+    const bool copied = file != nullptr && stream_copy(file, body, dropped);
+    if (file != nullptr && file != stdin)
         fclose(file);
     return copied;
 }
@@ -122,11 +124,11 @@ static bool append_file(FILE *body, const char *path, const char *dropped)
 static int take_data(struct options *options, const char *data, const char *dropped)
 {
     FILE **body = &options->request.body;
-    if (*body != NULL)
+    if (*body != nullptr)
         fputc('&', *body);
     else
         *body = file_scratch();
-    if (*body == NULL || (data[0] != '@' && (fputs(data, *body) < 0 || fflush(*body) != 0)))
+    if (*body == nullptr || (data[0] != '@' && (fputs(data, *body) < 0 || fflush(*body) != 0)))
         return fail(EX_IOERR, "cannot keep the body in TMPDIR: %s", strerror(errno));
     if (data[0] == '@' && !append_file(*body, data + 1, dropped))
         return fail(EX_NOINPUT, "cannot send %s: %s", data + 1, strerror(errno));
@@ -143,19 +145,19 @@ static int take_option(struct options *options, int option, const char *value)
     const struct option *named = long_options;
     while (named->val != option)
         named++;
-    return problem != NULL ? fail(EX_USAGE, "--%s: %s", named->name, problem) : EX_OK;
+    return problem != nullptr ? fail(EX_USAGE, "--%s: %s", named->name, problem) : EX_OK;
 }
 
 /* All are checked before any is fetched. */
 static int take_urls(struct options *options, char **urls)
 {
-    for (; *urls != NULL; urls++) {
+    for (; *urls != nullptr; urls++) {
         struct hop *hop = ARENA_APPEND(&options->arena, &options->requests);
         *hop = options->request;
-        if (hop->method == NULL)
-            hop->method = hop->body != NULL ? "POST" : "GET";
+        if (hop->method == nullptr)
+            hop->method = hop->body != nullptr ? "POST" : "GET";
         const char *problem = hop_aim(hop, &options->arena, *urls);
-        if (problem != NULL)
+        if (problem != nullptr)
             return fail(EX_USAGE, "%s: %s", *urls, problem);
     }
     if (options->requests.count == 0)
@@ -168,7 +170,8 @@ static int take_urls(struct options *options, char **urls)
 int options_read(struct options *options, int argc, char **argv)
 {
     *options = defaults;
-    for (int option; (option = getopt_long(argc, argv, "X:H:d:o:vhV", long_options, NULL)) != -1;) {
+    for (int option;
+         (option = getopt_long(argc, argv, "X:H:d:o:vhV", long_options, nullptr)) != -1;) {
         if (option == 'h' || option == 'V') {
             fputs(option == 'h' ? help : "fcgilimit-fetch " PACKAGE_VERSION "\n", stdout);
             return fflush(stdout) == 0 ? EX_OK : EX_IOERR;
@@ -182,7 +185,7 @@ int options_read(struct options *options, int argc, char **argv)
 
 void options_free(struct options *options)
 {
-    if (options->request.body != NULL)
+    if (options->request.body != nullptr)
         fclose(options->request.body);
     arena_free(&options->arena);
 }

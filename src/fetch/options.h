@@ -8,7 +8,7 @@ struct options {
     struct arena arena;
     struct hop request; /* what they all share */
     LIST_OF(struct hop) requests;
-    struct strings outputs; /* NULL is standard output */
+    struct strings outputs; /* nullptr is standard output */
     struct rate rate;
     int64_t retries;
     int64_t backoff;

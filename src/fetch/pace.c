@@ -58,7 +58,7 @@ static int64_t time_of_room(struct pace *pace, const struct attempt *attempt,
 {
     struct known_quota *known = recall(pace, quota);
     note_cost(known, quota);
-    const bool forecasts = known->forecast != NULL && quota->is_fcgilimit && !pace->in_doubt;
+    const bool forecasts = known->forecast != nullptr && quota->is_fcgilimit && !pace->in_doubt;
     if (forecasts)
         forecast_learn(known->forecast, attempt, quota);
     const int64_t lacking = known->highest_cost - quota->available;

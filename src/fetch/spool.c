@@ -13,7 +13,7 @@ static size_t drop(char *bytes, size_t size, const char *dropped)
 {
     size_t kept = 0;
     for (size_t i = 0; i < size; i++) {
-        if (bytes[i] == '\0' || strchr(dropped, bytes[i]) == NULL)
+        if (bytes[i] == '\0' || strchr(dropped, bytes[i]) == nullptr)
             bytes[kept++] = bytes[i];
     }
     return kept;
@@ -32,20 +32,20 @@ bool stream_copy(FILE *from, FILE *to, const char *dropped)
 
 bool output_open(struct output *output, struct arena *arena, const char *path)
 {
-    *output = (struct output){.path = path, .is_replaced = path != NULL};
+    *output = (struct output){.path = path, .is_replaced = path != nullptr};
     struct stat status;
-    if (path != NULL && stat(path, &status) == 0) {
+    if (path != nullptr && stat(path, &status) == 0) {
         errno = EISDIR;
         if (S_ISDIR(status.st_mode) || access(path, W_OK) != 0)
             return false;
         output->is_replaced = S_ISREG(status.st_mode);
         char target[PATH_MAX];
-        if (output->is_replaced && realpath(path, target) != NULL)
+        if (output->is_replaced && realpath(path, target) != nullptr)
             output->path = arena_string(arena, target); /* so that a symlink stays one */
     }
     output->spool =
         output->is_replaced ? file_scratch_in(path_folder(arena, output->path)) : file_scratch();
-    return output->spool != NULL;
+    return output->spool != nullptr;
 }
 
 static mode_t mode_for(const char *path)
@@ -69,8 +69,8 @@ static bool replace_file(const struct output *output, struct arena *arena)
     char *name =
         arena_printf(arena, "%s/.fcgilimit-fetch.XXXXXX", path_folder(arena, output->path));
     const int fd = mkstemp(name);
-    FILE *file = fd >= 0 ? fdopen(fd, "w") : NULL;
-    if (file == NULL)
+    FILE *file = fd >= 0 ? fdopen(fd, "w") : nullptr;
+    if (file == nullptr)
         return false;
     fchmod(fd, mode_for(output->path));
     if (copy_and_close(output->spool, file) && rename(name, output->path) == 0)
@@ -89,7 +89,7 @@ static bool replace_undisturbed(const struct output *output, struct arena *arena
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, &before);
     const bool replaced = replace_file(output, arena);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
     return replaced;
 }
 
@@ -97,10 +97,10 @@ bool output_deliver(const struct output *output, struct arena *arena)
 {
     if (fseeko(output->spool, 0, SEEK_SET) != 0)
         return false;
-    if (output->path == NULL)
+    if (output->path == nullptr)
         return stream_copy(output->spool, stdout, "");
     if (output->is_replaced)
         return replace_undisturbed(output, arena);
     FILE *device = fopen(output->path, "w");
-    return device != NULL && copy_and_close(output->spool, device);
+    return device != nullptr && copy_and_close(output->spool, device);
 }

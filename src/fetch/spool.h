@@ -1,7 +1,6 @@
 /* Bodies wait in files with no name, so they take no memory and nothing is left of a failure. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdio.h>
 
 #include "util/alloc.h"
@@ -12,7 +11,7 @@ bool stream_copy(FILE *from, FILE *to, const char *dropped);
 /* Where one URL's body goes. */
 struct output {
     FILE *spool;
-    const char *path; /* NULL for standard output */
+    const char *path; /* nullptr for standard output */
     bool is_replaced; /* it is a file, and no device or pipe */
 };
 

@@ -8,8 +8,8 @@
 #include "util/log.h"
 
 /* nginx asks again at once for an index file, and after a slow upstream for its error page. */
-#define ASKING_TIME (2 * MINUTE)
-#define PACKING     sodium_base64_VARIANT_URLSAFE_NO_PADDING
+static constexpr int64_t ASKING_TIME = 2 * MINUTE;
+#define PACKING sodium_base64_VARIANT_URLSAFE_NO_PADDING
 
 static void warn_of_idle_settings(const struct decision *decision)
 {
@@ -17,7 +17,7 @@ static void warn_of_idle_settings(const struct decision *decision)
     for (size_t i = 0; i < decision->rulings.count; i++) {
         const struct limit *limit = decision->rulings.items[i].limit;
         const char *settings = describe_needs_app(decision->arena, limit);
-        if (settings != NULL && log_once(host, LOG_IDLE_SETTING, limit->identity))
+        if (settings != nullptr && log_once(host, LOG_IDLE_SETTING, limit->identity))
             log_line("limit=%s: %s cannot work when fcgilimit only decides; "
                      "each request is charged its cost and no more",
                      limit->name, settings);
@@ -46,14 +46,14 @@ static struct decision decide_once(const struct limiter *limiter, struct request
 {
     struct host *host = limiter->store->host;
     const char *request_id = request_param(request, "FCGILIMIT_REQUEST_ID");
-    const uint64_t id = request_id != NULL ? store_hash(limiter->store, request_id) : 0;
-    if (request_id != NULL && recent_have(host, RECENT_ASKED, id, clock_boot()))
+    const uint64_t id = request_id != nullptr ? store_hash(limiter->store, request_id) : 0;
+    if (request_id != nullptr && recent_have(host, RECENT_ASKED, id, clock_boot()))
         return repeat_pass(limiter, request);
     const struct decision decision = limiter_decide(limiter, request, DECIDE_NO_SLOTS);
-    const struct admission admission = limiter_admit(&decision, &(struct admission_terms){0});
+    const struct admission admission = limiter_admit(&decision, &(struct admission_terms){});
     limiter_tally(&admission);
     warn_of_idle_settings(&decision);
-    if (request_id != NULL && admission.decision.answer == ANSWER_PASS)
+    if (request_id != nullptr && admission.decision.answer == ANSWER_PASS)
         recent_count(host, RECENT_ASKED, id, clock_boot(), ASKING_TIME);
     return admission.decision;
 }
@@ -61,7 +61,7 @@ static struct decision decide_once(const struct limiter *limiter, struct request
 static struct reply reply_of_pass(const struct decision *decision)
 {
     struct reply reply = {.status = 200};
-    quota_headers(&reply.headers, decision, NULL);
+    quota_headers(&reply.headers, decision, nullptr);
     header_add(&reply.headers, "Variable-RATELIMIT_PLAN", decision->client.plan);
     header_add(&reply.headers, "Variable-RATELIMIT_CLIENT", decision->client.label);
     return reply;
@@ -72,7 +72,7 @@ static void pack(struct reply *refusal, const struct request *request, const cha
 {
     struct reply outer = {.status = 403};
     text_put(&outer.headers, text_string(&refusal->headers));
-    struct text answer = {0};
+    struct text answer = {};
     text_add(&answer, logged, strlen(logged) + 1);
     reply_finish(refusal, request, &answer);
     const size_t room = sodium_base64_encoded_len(answer.size, PACKING);
@@ -85,11 +85,11 @@ static void pack(struct reply *refusal, const struct request *request, const cha
 
 struct reply authorize(const struct limiter *limiter, struct request *request, bool is_authorizer)
 {
-    struct text logged = {0};
+    struct text logged = {};
     request->program = "";
     log_copy_to(&logged);
     const struct decision decision = decide_once(limiter, request);
-    log_copy_to(NULL);
+    log_copy_to(nullptr);
     const bool passes = decision.answer == ANSWER_PASS;
     struct reply reply = passes ? reply_of_pass(&decision) : reply_of_refusal(&decision, request);
     if (!passes && !is_authorizer)
@@ -101,11 +101,11 @@ struct reply authorize(const struct limiter *limiter, struct request *request, b
 bool authorize_unpack(const struct request *request, struct text *out)
 {
     const char *packed = request_param(request, "FCGILIMIT_ANSWER");
-    if (packed == NULL)
+    if (packed == nullptr)
         return false;
     size_t size = strlen(packed);
     uint8_t *answer = arena_alloc(request->arena, size);
-    if (sodium_base642bin(answer, size, packed, size, NULL, &size, NULL, PACKING) != 0)
+    if (sodium_base642bin(answer, size, packed, size, nullptr, &size, nullptr, PACKING) != 0)
         return false;
     const size_t logged = strnlen((const char *)answer, size);
     if (logged == size)

@@ -44,9 +44,9 @@ struct exchange_steps {
     ssize_t (*send)(void *exchange, const char *bytes, size_t size);
     /* Ends a whole response before the request is over. The log is then the process's own. */
     void (*end)(void *exchange);
-    /* Never blocks. It is worth asking when `server_fd` is readable. NULL in plain CGI mode. */
+    /* Never blocks. It is worth asking when `server_fd` is readable. nullptr in plain CGI mode. */
     enum server_news (*listen)(void *exchange);
-    /* An app is about to be started. May be NULL. */
+    /* An app is about to be started. May be nullptr. */
     void (*prepare)(void *exchange);
 };
 

@@ -48,7 +48,7 @@ static void give_up_slot(struct delivery *delivery)
 {
     struct exchange *exchange = delivery->exchange;
     limiter_leave(&delivery->admission, 0);
-    delivery->admission.seat = NULL;
+    delivery->admission.seat = nullptr;
     delivery->ask_if_taken_at = INT64_MAX;
     lingering_begin(&exchange->lingerer, exchange->server_fd, exchange->client);
 }
@@ -71,7 +71,7 @@ static void hear_server(struct delivery *delivery, int events)
     struct exchange *exchange = delivery->exchange;
     if (events & (POLLOUT | POLLHUP | POLLERR) && exchange->is_blocked)
         outbox_flush(exchange);
-    if (events & POLLIN && exchange->steps->listen != NULL && !delivery->has_ended) {
+    if (events & POLLIN && exchange->steps->listen != nullptr && !delivery->has_ended) {
         const enum server_news news = exchange->steps->listen(exchange);
         delivery->server_said_all = news != SERVER_SILENT;
         if (news == SERVER_ABORTED) {
@@ -93,7 +93,7 @@ static struct pollfd server_watch(const struct delivery *delivery)
         return (struct pollfd){.fd = -1};
     if (exchange->is_blocked)
         return (struct pollfd){.fd = exchange->server_fd, .events = POLLOUT};
-    const bool may_speak = exchange->steps->listen != NULL && !delivery->server_said_all;
+    const bool may_speak = exchange->steps->listen != nullptr && !delivery->server_said_all;
     return (struct pollfd){.fd = delivery->listen_at == INT64_MAX ? exchange->server_fd : -1,
                            .events = may_speak ? POLLIN : 0};
 }
@@ -112,7 +112,7 @@ static struct wakeup tend_client(struct delivery *delivery)
 {
     struct exchange *exchange = delivery->exchange;
     const int64_t now = clock_boot();
-    if (exchange->told_to_stop != NULL && *exchange->told_to_stop && !delivery->has_ended)
+    if (exchange->told_to_stop != nullptr && *exchange->told_to_stop && !delivery->has_ended)
         app_fail(&delivery->run, 503, "the web server ended the request");
     if (!delivery->run.stopped && now >= delivery->flush_at) {
         delivery->flush_at = INT64_MAX;
@@ -136,14 +136,14 @@ static struct wakeup tend_client(struct delivery *delivery)
     return (struct wakeup){at, server_watch(delivery)};
 }
 
-/* Waits for the next piece of the body, or if `piece` is NULL for the head. */
+/* Waits for the next piece of the body, or if `piece` is nullptr for the head. */
 static bool pull(struct delivery *delivery, struct piece *piece)
 {
     enum app_progress progress = APP_NOT_YET;
     while (progress == APP_NOT_YET) {
         struct wakeup wakeup = tend_client(delivery);
-        progress = piece != NULL ? app_read_body(&delivery->run, &wakeup, piece)
-                                 : app_read_head(&delivery->run, &wakeup);
+        progress = piece != nullptr ? app_read_body(&delivery->run, &wakeup, piece)
+                                    : app_read_head(&delivery->run, &wakeup);
         hear_server(delivery, wakeup.watch.revents);
     }
     return progress == APP_READY;
@@ -203,11 +203,11 @@ static void wait_for_exit(struct delivery *delivery)
 static int64_t reported_cost(const struct response *response)
 {
     const char *value = response_header(response, COST_HEADER);
-    if (value == NULL || *value < '0' || *value > '9')
+    if (value == nullptr || *value < '0' || *value > '9')
         return -1;
-    char *rest = NULL;
+    char *rest = nullptr;
     const int64_t whole = min64(strtoll(value, &rest, 10), RATE_AMOUNT_MAX);
-    return whole + (*rest == '.' && strpbrk(rest, "123456789") != NULL);
+    return whole + (*rest == '.' && strpbrk(rest, "123456789") != nullptr);
 }
 
 static bool refund_needs_body(const struct decision *decision)
@@ -227,8 +227,8 @@ static void start(struct delivery *delivery, struct app_call call)
     *ARENA_APPEND(arena, &call.extra_env) = arena_printf(arena, "RATELIMIT_PLAN=%s", client->plan);
     *ARENA_APPEND(arena, &call.extra_env) =
         arena_printf(arena, "RATELIMIT_CLIENT=%s", client->label);
-    call.is_plain_cgi = exchange->self != NULL;
-    if (exchange->steps->prepare != NULL)
+    call.is_plain_cgi = exchange->self != nullptr;
+    if (exchange->steps->prepare != nullptr)
         exchange->steps->prepare(exchange);
     app_start(&delivery->run, &call);
     limiter_note_started(&delivery->admission, delivery->run.pid);
@@ -253,10 +253,10 @@ static void pass_answer(struct delivery *delivery, struct settlement *settlement
     text_free(&head);
 
     char *seen =
-        refund_needs_body(decision) ? arena_alloc(request->arena, RESPONSE_BODY_SEEN) : NULL;
+        refund_needs_body(decision) ? arena_alloc(request->arena, RESPONSE_BODY_SEEN) : nullptr;
     response->body = seen;
     for (struct piece piece; pull(delivery, &piece);) {
-        if (seen != NULL && response->body_size < RESPONSE_BODY_SEEN) {
+        if (seen != nullptr && response->body_size < RESPONSE_BODY_SEEN) {
             const size_t part = min_size(piece.size, RESPONSE_BODY_SEEN - response->body_size);
             memcpy(seen + response->body_size, piece.bytes, part);
             response->body_size += part;
@@ -268,7 +268,7 @@ static void pass_answer(struct delivery *delivery, struct settlement *settlement
 
 static const char *name_for_log(const struct route *route)
 {
-    if (route->failure == 0 && route->app->fastcgi != NULL)
+    if (route->failure == 0 && route->app->fastcgi != nullptr)
         return route->app->fastcgi;
     return *route->script != '\0' ? route->script : "-";
 }
@@ -277,7 +277,7 @@ static void log_failure(const struct route *route, const struct app_result *resu
                         const char *outcome)
 {
     /* A client chooses the script's name, and must not get to write a line of ours with it. */
-    struct text name = {0};
+    struct text name = {};
     text_printable(&name, name_for_log(route), " %");
     log_line("%s %d for %.500s: %s", outcome, result->failure, name.bytes, result->reason);
     text_free(&name);
@@ -300,14 +300,14 @@ int forward(struct exchange *exchange, struct app_call call, const struct admiss
     const struct decision *decision = &admission->decision;
     *settlement = (struct settlement){.decision = *decision};
     /* On the stack it would stay resident for as long as the thread lives. */
-    call.buffer = alloc_resize(NULL, APP_BUFFER_SIZE, 1);
+    call.buffer = alloc_resize(nullptr, APP_BUFFER_SIZE, 1);
     struct delivery delivery = {
         .exchange = exchange, .admission = *admission, .flush_at = INT64_MAX, .look_at = INT64_MAX};
     start(&delivery, call);
 
-    struct response error = {0};
+    struct response error = {};
     struct usage usage = {.response = &error, .reported = -1};
-    const bool has_head = pull(&delivery, NULL);
+    const bool has_head = pull(&delivery, nullptr);
     if (has_head)
         pass_answer(&delivery, settlement, &usage);
 

@@ -37,7 +37,7 @@ static void send_text(struct exchange *exchange, struct request *request, struct
 
 static void send_reply(struct exchange *exchange, struct request *request, struct reply reply)
 {
-    struct text answer = {0};
+    struct text answer = {};
     reply_finish(&reply, request, &answer);
     send_text(exchange, request, &answer);
 }
@@ -46,15 +46,15 @@ static void send_reply(struct exchange *exchange, struct request *request, struc
 static bool keeps_body_limit(struct request *request)
 {
     const char *limit = request_param(request, "FCGILIMIT_MAX_BODY");
-    request->body.most = limit != NULL ? strtoll(limit, NULL, 10) : 0;
+    request->body.most = limit != nullptr ? strtoll(limit, nullptr, 10) : 0;
     return !request_is_too_large(request) &&
-           (request_param(request, "FCGILIMIT_HAD_BODY") == NULL || request_has_body(request));
+           (request_param(request, "FCGILIMIT_HAD_BODY") == nullptr || request_has_body(request));
 }
 
 static bool is_abandoned(void *context)
 {
     struct exchange *exchange = context;
-    const bool can_listen = exchange->steps->listen != NULL;
+    const bool can_listen = exchange->steps->listen != nullptr;
     struct pollfd server = {.fd = exchange->server_fd, .events = can_listen ? POLLIN : 0};
     if (poll(&server, 1, 0) <= 0)
         return false;
@@ -68,11 +68,11 @@ static struct admission_terms terms_of(struct exchange *exchange, const struct r
                                        const struct route *route)
 {
     const enum web_server server = request_server(request);
-    const bool is_cgi = route->failure != 0 || route->app->cgi != NULL;
+    const bool is_cgi = route->failure != 0 || route->app->cgi != nullptr;
     return (struct admission_terms){
-        .cgi = is_cgi ? route->script : NULL,
-        .fastcgi = is_cgi ? NULL : route->app->fastcgi,
-        .holds_server_worker = server == SERVER_APACHE || exchange->self != NULL,
+        .cgi = is_cgi ? route->script : nullptr,
+        .fastcgi = is_cgi ? nullptr : route->app->fastcgi,
+        .holds_server_worker = server == SERVER_APACHE || exchange->self != nullptr,
         .watch = {is_abandoned, exchange},
     };
 }
@@ -117,7 +117,7 @@ static void respond(const struct limiter *limiter, struct exchange *exchange,
 {
     upload_open(exchange, request);
     if (!keeps_body_limit(request)) {
-        send_reply(exchange, request, reply_of_error(413, NULL, request));
+        send_reply(exchange, request, reply_of_error(413, nullptr, request));
         return;
     }
     const struct route route = route_find(limiter->config, request, exchange->self);
@@ -145,25 +145,25 @@ static void respond(const struct limiter *limiter, struct exchange *exchange,
 
 static void hand_back_refusal(struct exchange *exchange, struct request *request)
 {
-    struct text answer = {0};
+    struct text answer = {};
     if (authorize_unpack(request, &answer))
         send_text(exchange, request, &answer);
     else
-        send_reply(exchange, request, reply_of_error(403, NULL, request));
+        send_reply(exchange, request, reply_of_error(403, nullptr, request));
 }
 
 static struct reply report_reply(const struct limiter *limiter, const struct request *request,
                                  bool as_metrics)
 {
     if (!string_is(request->method, "GET") && !string_is(request->method, "HEAD")) {
-        struct reply reply = reply_of_error(405, NULL, request);
+        struct reply reply = reply_of_error(405, nullptr, request);
         header_add(&reply.headers, "Allow", "GET, HEAD");
         return reply;
     }
     /* A rule of the site's own can take away the password that a snippet set. */
     if (request_param(request, "FCGILIMIT_NEEDS_LOGIN") && !request_param(request, "AUTH_TYPE")) {
         log_line("answered 403: the web server asked for no password for the status pages");
-        return reply_of_error(403, NULL, request);
+        return reply_of_error(403, nullptr, request);
     }
     struct reply reply = {.status = 200};
     if (as_metrics) {
@@ -185,19 +185,19 @@ static const char *mode_of(const struct exchange *exchange)
         request_param(&(struct request){.params = exchange->params}, "FCGILIMIT_MODE");
     if (exchange->is_authorizer)
         return "auth";
-    return mode != NULL ? mode : "";
+    return mode != nullptr ? mode : "";
 }
 
 void gateway_handle(const struct limiter *limiter, struct exchange *exchange)
 {
-    struct arena arena = {0};
+    struct arena arena = {};
     struct request request;
     const char *mode = mode_of(exchange);
     request_init(&request, &arena, exchange->params, string_is(mode, "auth"));
     exchange->patience = limiter->config->server.client_timeout;
     exchange->backlog = (struct spool){.limiter = limiter, .is_answer = true};
     const char *address = request_param(&request, "REMOTE_ADDR");
-    linger_as(exchange, address != NULL ? address : ""); /* until more is known */
+    linger_as(exchange, address != nullptr ? address : ""); /* until more is known */
     if (*mode == '\0') {
         respond(limiter, exchange, &request);
     } else if (string_is(mode, "auth")) {
@@ -208,17 +208,17 @@ void gateway_handle(const struct limiter *limiter, struct exchange *exchange)
         send_reply(exchange, &request, report_reply(limiter, &request, string_is(mode, "metrics")));
     } else {
         log_line("answered 500: FCGILIMIT_MODE must be auth, refusal, status or metrics");
-        send_reply(exchange, &request, reply_of_error(500, NULL, &request));
+        send_reply(exchange, &request, reply_of_error(500, nullptr, &request));
     }
     arena_free(&arena);
 }
 
 void gateway_fail(struct exchange *exchange, int status)
 {
-    struct arena arena = {0};
+    struct arena arena = {};
     struct request request;
     request_init(&request, &arena, exchange->params, false);
     exchange->patience = MINUTE;
-    send_reply(exchange, &request, reply_of_error(status, NULL, &request));
+    send_reply(exchange, &request, reply_of_error(status, nullptr, &request));
     arena_free(&arena);
 }

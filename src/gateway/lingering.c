@@ -7,7 +7,7 @@
 #include "util/clock.h"
 
 /* A request is not slow before it has taken this long. */
-#define SLOW_TIME SECOND
+static constexpr int64_t SLOW_TIME = SECOND;
 
 enum { CLIENT_BINS = 4096 };
 
@@ -55,10 +55,10 @@ static bool goes_before(const struct lingerer *a, const struct lingerer *b)
 
 static struct lingerer *first_to_go(int64_t now)
 {
-    struct lingerer *first = NULL;
-    for (struct lingerer *one = LIST_FIRST(&all.list); one != NULL; one = LIST_NEXT(one, link)) {
+    struct lingerer *first = nullptr;
+    for (struct lingerer *one = LIST_FIRST(&all.list); one != nullptr; one = LIST_NEXT(one, link)) {
         if (!one->is_dismissed && now - one->since >= SLOW_TIME &&
-            (first == NULL || goes_before(one, first)))
+            (first == nullptr || goes_before(one, first)))
             first = one;
     }
     return first;
@@ -67,9 +67,9 @@ static struct lingerer *first_to_go(int64_t now)
 void lingering_dismiss(int count)
 {
     pthread_mutex_lock(&all.lock);
-    for (struct lingerer *one = LIST_FIRST(&all.list); one != NULL; one = LIST_NEXT(one, link))
+    for (struct lingerer *one = LIST_FIRST(&all.list); one != nullptr; one = LIST_NEXT(one, link))
         count -= one->is_dismissed; /* and still on its way out */
-    for (struct lingerer *one; count > 0 && (one = first_to_go(clock_boot())) != NULL; count--) {
+    for (struct lingerer *one; count > 0 && (one = first_to_go(clock_boot())) != nullptr; count--) {
         --*count_of(one);
         one->is_dismissed = true;
         shutdown(one->fd, SHUT_RD);

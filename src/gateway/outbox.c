@@ -21,7 +21,7 @@ static void give_up(struct exchange *exchange, const char *reason)
     if (exchange->is_closed)
         return;
     outbox_close(exchange);
-    log_attach(NULL); /* the line would wait behind what the client does not take */
+    log_attach(nullptr); /* the line would wait behind what the client does not take */
     log_line("cut an answer short: %s", reason);
 }
 
@@ -49,7 +49,7 @@ static bool send_wire(struct exchange *exchange)
 
 static void frame_from_backlog(struct exchange *exchange)
 {
-    char *piece = alloc_resize(NULL, PIECE_SIZE, 1);
+    char *piece = alloc_resize(nullptr, PIECE_SIZE, 1);
     const ssize_t size = spool_read(&exchange->backlog, piece, PIECE_SIZE);
     if (size > 0)
         exchange->steps->frame(exchange, piece, (size_t)size);
@@ -88,7 +88,7 @@ void outbox_check_client(struct exchange *exchange)
 {
     if (exchange->lingerer.is_dismissed)
         give_up(exchange, "threads ran short, and its client was among the slowest");
-    else if (exchange->told_to_stop != NULL && *exchange->told_to_stop && exchange->is_blocked)
+    else if (exchange->told_to_stop != nullptr && *exchange->told_to_stop && exchange->is_blocked)
         give_up(exchange, "the web server ended the request");
     else if (exchange->is_blocked &&
              clock_boot() - exchange->lingerer.last_heard >= exchange->patience)

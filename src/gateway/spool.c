@@ -35,7 +35,7 @@ static bool ask_for_room(const struct spool *spool, int64_t more, struct spool_s
 
 bool spool_has_room(const struct spool *spool, int64_t size)
 {
-    return ask_for_room(spool, size, NULL);
+    return ask_for_room(spool, size, nullptr);
 }
 
 /* The blocks are taken at once, so that whoever asks next sees the disk as it will be. */
@@ -46,7 +46,7 @@ static bool reserve(struct spool *spool, int64_t needed)
     const int64_t more = max64(needed, min64(STEP, most - (spool->reserved - spool->freed)));
     if (!ask_for_room(spool, more, &spool->share))
         return false;
-    if (spool->file == NULL && (spool->file = file_scratch()) == NULL) {
+    if (spool->file == nullptr && (spool->file = file_scratch()) == nullptr) {
         spool->share->size = 0;
         return false;
     }
@@ -86,12 +86,12 @@ const char *spool_problem(void)
 
 static void close_file(struct spool *spool)
 {
-    if (spool->file != NULL)
+    if (spool->file != nullptr)
         fclose(spool->file);
-    if (spool->share != NULL)
+    if (spool->share != nullptr)
         spool->share->owner = 0;
-    spool->file = NULL;
-    spool->share = NULL;
+    spool->file = nullptr;
+    spool->share = nullptr;
     spool->freed = spool->read = spool->written = spool->reserved = 0;
 }
 

@@ -5,7 +5,7 @@
 #include "util/log.h"
 #include "util/number.h"
 
-#define DRAIN_TIME (10 * SECOND)
+static constexpr int64_t DRAIN_TIME = 10 * SECOND;
 
 enum {
     PIECE_SIZE = 16 * 1024,
@@ -66,7 +66,7 @@ static int collect(struct exchange *exchange, struct request *request, struct sp
     int failure = judge_size(spool, promised);
     if (failure == 0 && promised > IN_MEMORY_MAX && !spool_has_room(spool, promised))
         return refuse(503, spool_problem());
-    char *piece = alloc_resize(NULL, PIECE_SIZE, 1);
+    char *piece = alloc_resize(nullptr, PIECE_SIZE, 1);
     ssize_t got = 0;
     while (failure == 0 && (got = request_read(request, piece, PIECE_SIZE)) > 0) {
         text_add(&spool->memory, piece, (size_t)got);
@@ -97,7 +97,7 @@ void upload_drain(struct exchange *exchange, struct request *request)
 {
     if (exchange->body_was_read || request->body.broken)
         return;
-    char *piece = alloc_resize(NULL, PIECE_SIZE, 1);
+    char *piece = alloc_resize(nullptr, PIECE_SIZE, 1);
     const int64_t deadline = clock_boot() + min64(DRAIN_TIME, exchange->patience);
     ssize_t got = 1;
     for (int64_t left; got > 0 && (left = deadline - clock_boot()) > 0;)

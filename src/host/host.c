@@ -20,7 +20,7 @@
 #include "host/layout.h"
 #include "util/file.h"
 
-#define MAGIC (UINT64_C(0x6663676c) << 32 | sizeof(struct shared))
+static constexpr uint64_t MAGIC = UINT64_C(0x6663676c) << 32 | sizeof(struct shared);
 
 enum attaching { ATTACH_OPENED, ATTACH_AGAIN, ATTACH_FAILED };
 
@@ -115,7 +115,7 @@ static enum attaching attach(struct host *host)
         if (!make_blank(fd))
             return ATTACH_FAILED;
     }
-    void *memory = mmap(NULL, sizeof(struct shared), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void *memory = mmap(nullptr, sizeof(struct shared), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (memory == MAP_FAILED)
         return ATTACH_FAILED;
     host->shared = memory;
@@ -129,14 +129,14 @@ static enum attaching attach(struct host *host)
     return flock(fd, LOCK_SH | LOCK_NB) == 0 ? ATTACH_OPENED : ATTACH_AGAIN;
 }
 
-/* NULL sets errno. */
+/* nullptr sets errno. */
 static struct host *open_file(const struct store_paths *paths, const char *path, bool may_create,
                               int64_t patience)
 {
     for (const int64_t deadline = clock_boot() + patience; clock_boot() <= deadline;) {
         const int fd = store_paths_open(paths, path, may_create);
         if (fd < 0)
-            return NULL;
+            return nullptr;
         struct host *host = alloc_zeroed(1, sizeof *host);
         *host = (struct host){.member.fd = fd, .path = path};
         const enum attaching result = attach(host);
@@ -146,11 +146,11 @@ static struct host *open_file(const struct store_paths *paths, const char *path,
         host_close(host);
         errno = error;
         if (result == ATTACH_FAILED)
-            return NULL;
+            return nullptr;
         clock_sleep(1);
     }
     errno = ETIMEDOUT;
-    return NULL;
+    return nullptr;
 }
 
 bool host_can_share(const struct store_paths *paths, struct text *problem)
@@ -176,10 +176,10 @@ static struct host *open_in_folder(const struct store_paths *paths, int64_t pati
                                    struct text *problem)
 {
     if (!host_can_share(paths, problem))
-        return NULL;
+        return nullptr;
     const bool has_folder = store_paths_make_folder(paths->counters);
-    struct host *host = has_folder ? open_file(paths, paths->shared, true, patience) : NULL;
-    if (host == NULL)
+    struct host *host = has_folder ? open_file(paths, paths->shared, true, patience) : nullptr;
+    if (host == nullptr)
         text_printf(problem, "%s: %s", has_folder ? paths->shared : paths->folder, strerror(errno));
     return host;
 }
@@ -191,28 +191,28 @@ struct host *host_open(const struct store_paths *paths, int64_t patience, bool i
     char reason[SHARED_STRING_SIZE];
     /* Root may be able to write where the workers cannot, and it is their state that it asks for.
      */
-    if (spare != NULL && is_command && !spare->was_alone &&
+    if (spare != nullptr && is_command && !spare->was_alone &&
         shared_string_get(&spare->shared->health[TIER_SQLITE].problem, reason)) {
         text_put(problem, reason);
         return spare;
     }
     struct host *host = open_in_folder(paths, patience, problem);
-    if (host != NULL && spare != NULL) {
+    if (host != nullptr && spare != nullptr) {
         host_take_over(host, spare);
         unlink(spare->path);
         host_close(spare);
     }
-    if (host != NULL)
+    if (host != nullptr)
         return host;
-    if (spare == NULL && !is_command)
+    if (spare == nullptr && !is_command)
         spare = open_file(paths, paths->spare, true, patience);
-    return spare != NULL ? spare : host_open_private();
+    return spare != nullptr ? spare : host_open_private();
 }
 
 struct host *host_open_private(void)
 {
     struct host *host = alloc_zeroed(1, sizeof *host);
-    host->shared = mmap(NULL, sizeof(struct shared), PROT_READ | PROT_WRITE,
+    host->shared = mmap(nullptr, sizeof(struct shared), PROT_READ | PROT_WRITE,
                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (host->shared == MAP_FAILED)
         abort();
@@ -224,7 +224,7 @@ struct host *host_open_private(void)
 
 void host_close(struct host *host)
 {
-    if (host->shared != NULL)
+    if (host->shared != nullptr)
         munmap(host->shared, sizeof *host->shared);
     if (host->member.fd >= 0)
         close(host->member.fd);
@@ -242,8 +242,9 @@ static bool has_become_read_only(const char *path)
 
 bool host_is_stale(const struct host *host)
 {
-    return host->path != NULL && (file_identity(host->path) != host->identity ||
-                                  !is_whole(host->member.fd) || has_become_read_only(host->path));
+    return host->path != nullptr &&
+           (file_identity(host->path) != host->identity || !is_whole(host->member.fd) ||
+            has_become_read_only(host->path));
 }
 
 bool host_is_intact(const struct host *host)
@@ -269,14 +270,14 @@ static void take_changes(struct host *host, struct record_table *from)
 void host_take_over(struct host *host, struct host *from)
 {
     struct registry_state *registry = &host->shared->registry;
-    if (from->identity == host->identity || (from->path != NULL && !is_whole(from->member.fd)) ||
+    if (from->identity == host->identity || (from->path != nullptr && !is_whole(from->member.fd)) ||
         !lock_take(&from->shared->database.writer, &from->member, SECOND))
         return;
     for (size_t i = 0; i < SECRET_SIZE && !registry->secret_is_stored; i++)
         registry->secret[i] = from->shared->registry.secret[i];
-    atomic_compare_exchange_strong(&registry->first_config, &(uint64_t){0},
+    atomic_compare_exchange_strong(&registry->first_config, &(uint64_t){},
                                    from->shared->registry.first_config);
-    atomic_compare_exchange_strong(&host->shared->database.clock_offset, &(int64_t){0},
+    atomic_compare_exchange_strong(&host->shared->database.clock_offset, &(int64_t){},
                                    from->shared->database.clock_offset);
     take_changes(host, host_table(from));
     lock_release(&from->shared->database.writer);

@@ -32,7 +32,7 @@ struct shared {
 struct host {
     struct shared *shared;
     struct member member;
-    const char *path; /* NULL if it is this process's own */
+    const char *path; /* nullptr if it is this process's own */
     uint64_t identity;
     bool was_alone;
 };

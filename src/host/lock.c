@@ -48,7 +48,7 @@ void word_wake(_Atomic uint32_t *word)
 static int64_t length_of_stall(struct lock *lock, uint32_t turns)
 {
     const uint32_t now = (uint32_t)clock_boot();
-    const uint64_t turn = (uint32_t)~turns; /* so that zeros are no stall */
+    const uint64_t turn = ~turns; /* so that zeros are no stall */
     uint64_t stall = lock->stall;
     if (stall >> 32 != turn)
         lock->stall = stall = turn << 32 | now;
@@ -60,7 +60,7 @@ bool lock_take_unless(struct lock *lock, const struct member *self, int64_t pati
 {
     for (bool has_slept = false;; has_slept = true) {
         const uint32_t turns = lock->turns;
-        if (done != NULL && *done >= goal)
+        if (done != nullptr && *done >= goal)
             return false;
         const uint32_t holder = lock->holder;
         const int64_t stall = holder != 0 ? llabs(length_of_stall(lock, turns)) : 0;
@@ -75,14 +75,14 @@ bool lock_take_unless(struct lock *lock, const struct member *self, int64_t pati
         }
         if (stall >= patience && lock->turns == turns)
             return false;
-        lock->sleepers |= done != NULL ? WAKE_ALL : WAKE_ONE;
+        lock->sleepers |= done != nullptr ? WAKE_ALL : WAKE_ONE;
         word_wait(&lock->turns, turns, LOOK_INTERVAL);
     }
 }
 
 bool lock_take(struct lock *lock, const struct member *self, int64_t patience)
 {
-    return lock_take_unless(lock, self, patience, NULL, 0);
+    return lock_take_unless(lock, self, patience, nullptr, 0);
 }
 
 void lock_release(struct lock *lock)

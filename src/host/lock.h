@@ -8,7 +8,6 @@
 #pragma once
 
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 struct member {
@@ -25,7 +24,7 @@ struct lock {
     _Atomic uint32_t holder; /* its token */
     _Atomic uint32_t turns;
     _Atomic uint32_t sleepers; /* which of them the release must wake */
-    _Atomic uint64_t stall; /* a turn that somebody has had to wait in, and since when */
+    _Atomic uint64_t stall;    /* a turn that somebody has had to wait in, and since when */
 };
 
 /* False once nobody has had a turn for `patience`, so a stopped holder is waited for only once. */

@@ -11,7 +11,7 @@ static struct recent *find(struct recent_counts *counts, uint64_t id, int64_t no
         if (set[way].id == id && set[way].until > now)
             return &set[way];
     }
-    return NULL;
+    return nullptr;
 }
 
 /* Takes the place of a lapsed count, or else of the lowest. */
@@ -36,10 +36,10 @@ int64_t recent_count(struct host *host, enum recent_name name, uint64_t id, int6
 {
     struct recent_counts *counts = &host->shared->recent[name];
     struct recent *recent = find(counts, id, now);
-    if (recent == NULL) {
+    if (recent == nullptr) {
         const bool locked = lock_take(&counts->lock, &host->member, LOCK_PATIENCE);
         recent = find(counts, id, now);
-        if (recent == NULL)
+        if (recent == nullptr)
             recent = start(counts, id, now, lifetime);
         if (locked)
             lock_release(&counts->lock);
@@ -49,12 +49,12 @@ int64_t recent_count(struct host *host, enum recent_name name, uint64_t id, int6
 
 bool recent_have(struct host *host, enum recent_name name, uint64_t id, int64_t now)
 {
-    return find(&host->shared->recent[name], id, now) != NULL;
+    return find(&host->shared->recent[name], id, now) != nullptr;
 }
 
 void recent_forget(struct host *host, enum recent_name name, uint64_t id)
 {
-    for (struct recent *recent; (recent = find(&host->shared->recent[name], id, 0)) != NULL;)
+    for (struct recent *recent; (recent = find(&host->shared->recent[name], id, 0)) != nullptr;)
         recent->until = 0;
 }
 

@@ -6,7 +6,7 @@
 
 void shared_string_set(struct shared_string *string, const char *text)
 {
-    uint64_t words[SHARED_STRING_SIZE / 8] = {0};
+    uint64_t words[SHARED_STRING_SIZE / 8] = {};
     const size_t size = strnlen(text, SHARED_STRING_SIZE - 1);
     memcpy(words, text, size);
     for (size_t i = 0; i <= size / 8; i++)

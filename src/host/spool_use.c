@@ -58,7 +58,7 @@ static struct spool_share *new_share(struct spool_use *use, const struct member 
     while (number < use->used && use->shares[number].owner != 0)
         number++;
     if (number == SPOOL_SHARES_MAX)
-        return NULL;
+        return nullptr;
     struct spool_share *share = &use->shares[number];
     share->is_answer = wish->is_answer;
     share->client = wish->client;
@@ -71,7 +71,7 @@ static struct spool_share *new_share(struct spool_use *use, const struct member 
 bool spool_use_grow(struct spool_use *use, const struct member *self, const struct spool_wish *wish,
                     struct spool_share **share)
 {
-    const int64_t own = share != NULL && *share != NULL ? (*share)->size : 0;
+    const int64_t own = share != nullptr && *share != nullptr ? (*share)->size : 0;
     if (wish->more > spool_request_limit(wish->limit, wish->is_answer) - own ||
         !lock_take(&use->lock, self, LOCK_PATIENCE))
         return false;
@@ -81,8 +81,8 @@ bool spool_use_grow(struct spool_use *use, const struct member *self, const stru
     if (use->used == SPOOL_SHARES_MAX || !fits(use, wish))
         free_shares_of_the_dead(use, self);
     bool granted = fits(use, wish);
-    if (granted && share != NULL) {
-        granted = *share != NULL || (*share = new_share(use, self, wish)) != NULL;
+    if (granted && share != nullptr) {
+        granted = *share != nullptr || (*share = new_share(use, self, wish)) != nullptr;
         if (granted)
             (*share)->size += wish->more;
     }

@@ -29,7 +29,7 @@ struct spool_wish {
 /* The most that a spool of this size takes of one body, or of one answer. */
 int64_t spool_request_limit(int64_t limit, bool is_answer);
 /*
- * False if a limit is in the way. Otherwise it adds to `*share`, which starts as NULL.
+ * False if a limit is in the way. Otherwise it adds to `*share`, which starts as nullptr.
  * With no `share`, it only asks.
  */
 bool spool_use_grow(struct spool_use *use, const struct member *self, const struct spool_wish *wish,

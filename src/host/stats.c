@@ -83,15 +83,16 @@ void stats_time(struct stats *stats, int64_t microseconds)
 const struct limit_stats *stats_of(const struct stats *stats, uint64_t host_id)
 {
     const size_t i = find(stats, host_id);
-    return stats->host_ids[i] == host_id ? &stats->limits[i] : NULL;
+    return stats->host_ids[i] == host_id ? &stats->limits[i] : nullptr;
 }
 
 int64_t stats_total(const struct limit_stats *stats, enum outcome outcome)
 {
-    return stats != NULL ? (int64_t)stats->totals[outcome] : 0;
+    return stats != nullptr ? (int64_t)stats->totals[outcome] : 0;
 }
 
 int64_t stats_in_minute(const struct limit_stats *stats, enum outcome outcome, int64_t minute)
 {
-    return stats != NULL ? count_in(stats->history[minute % HISTORY_MINUTES][outcome], minute) : 0;
+    return stats != nullptr ? count_in(stats->history[minute % HISTORY_MINUTES][outcome], minute)
+                            : 0;
 }

@@ -33,7 +33,7 @@ struct stats {
 void stats_count(struct stats *stats, uint64_t host_id, enum outcome outcome, int64_t minute);
 void stats_time(struct stats *stats, int64_t microseconds);
 
-/* NULL if nothing has been counted for the limit, which the next two accept. */
+/* nullptr if nothing has been counted for the limit, which the next two accept. */
 const struct limit_stats *stats_of(const struct stats *stats, uint64_t host_id);
 int64_t stats_total(const struct limit_stats *stats, enum outcome outcome);
 int64_t stats_in_minute(const struct limit_stats *stats, enum outcome outcome, int64_t minute);

@@ -26,7 +26,7 @@ struct owner {
 static const char *resolve_links(struct arena *arena, const char *folder)
 {
     char real[PATH_MAX];
-    if (realpath(folder, real) != NULL || strcmp(folder, "/") == 0)
+    if (realpath(folder, real) != nullptr || strcmp(folder, "/") == 0)
         return arena_string(arena, folder[1] != '\0' ? real : folder);
     return path_resolve(arena, resolve_links(arena, path_folder(arena, folder)),
                         strrchr(folder, '/') + 1);
@@ -66,7 +66,7 @@ static bool is_local_fuse(const struct stat *folder)
         is_local = (strcmp(mount.mnt_type, "fuseblk") == 0 || strstr(mount.mnt_type, "overlay")) &&
                    stat(mount.mnt_dir, &root) == 0 && root.st_dev == folder->st_dev;
     }
-    if (mounts != NULL)
+    if (mounts != nullptr)
         endmntent(mounts);
     return is_local;
 }
@@ -81,9 +81,9 @@ bool store_paths_are_local(const struct store_paths *paths, struct text *problem
         {0x00c36400, "Ceph"},   {0x6b414653, "AFS"},   {0x5346414f, "AFS"},    {0x01161970, "GFS2"},
         {0x0bd00bd0, "Lustre"}, {0x7461636f, "OCFS2"}, {0x786f4256, "vboxsf"}, {FUSE_MAGIC, "FUSE"},
     };
-    struct arena arena = {0};
+    struct arena arena = {};
     const char *folder = paths->folder;
-    struct stat status = {0};
+    struct stat status = {};
     while (stat(folder, &status) != 0 && strcmp(folder, "/") != 0)
         folder = path_folder(&arena, folder);
     struct statfs system;
@@ -107,10 +107,10 @@ static struct owner web_user(void)
     static const char *const names[] = {"www-data", "apache", "http", "nginx", "lighttpd"};
     char buffer[1024];
     struct passwd entry;
-    struct passwd *found = NULL;
-    for (size_t i = 0; i < COUNT_OF(names) && found == NULL; i++)
+    struct passwd *found = nullptr;
+    for (size_t i = 0; i < COUNT_OF(names) && found == nullptr; i++)
         getpwnam_r(names[i], &entry, buffer, sizeof buffer, &found);
-    return found != NULL ? (struct owner){found->pw_uid, found->pw_gid} : (struct owner){0, 0};
+    return found != nullptr ? (struct owner){found->pw_uid, found->pw_gid} : (struct owner){0, 0};
 }
 
 /* A container may have no such user, and then root is the only worker. */
@@ -138,7 +138,7 @@ static bool make_folder(struct arena *arena, const char *folder, bool innermost)
 
 bool store_paths_make_folder(const char *path)
 {
-    struct arena arena = {0};
+    struct arena arena = {};
     const bool made = make_folder(&arena, path_folder(&arena, path), true);
     const int error = errno;
     arena_free(&arena);

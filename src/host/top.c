@@ -8,7 +8,7 @@
 #include "util/number.h"
 
 /* An entry's strength halves for each such time that its client stays away. */
-#define HALF_LIFE (10 * MINUTE)
+static constexpr int64_t HALF_LIFE = 10 * MINUTE;
 
 /* Whatever has been written over the mapped file, sums of these do not overflow. */
 static int64_t bounded(int64_t number)

@@ -17,7 +17,7 @@ struct search {
     const struct account_query *query;
     struct account *account;
     LIST_OF(const struct limit) limits; /* that were asked for */
-    const char *address;                /* its label, if the client was named by one; else NULL */
+    const char *address; /* its label, if the client was named by one; else nullptr */
     struct strings labels;
     size_t plain_labels; /* the first ones; the rest are combinations */
 };
@@ -35,7 +35,7 @@ static void add_label(struct search *search, const char *label)
 static bool has_part(const char *label, const char *part)
 {
     const size_t size = strlen(part);
-    for (const char *at = label; (at = strstr(at, part)) != NULL; at++) {
+    for (const char *at = label; (at = strstr(at, part)) != nullptr; at++) {
         if ((at == label || at[-1] == '+') && (at[size] == '\0' || at[size] == '+'))
             return true;
     }
@@ -94,18 +94,18 @@ static bool is_counted_as(const struct search *search, const struct bucket_quota
     const struct limit *limit = quota->limit;
     const enum per_kind kind = limit->per.items[0].kind;
     const char *label = quota->label.text;
-    const bool is_address = search->address != NULL && strcmp(label, search->address) == 0;
+    const bool is_address = search->address != nullptr && strcmp(label, search->address) == 0;
     if (quota->is_ceiling)
         return is_address;
     if (limit->per.count > 1 || kind == PER_FINGERPRINT)
-        return strchr(label, '+') != NULL;
+        return strchr(label, '+') != nullptr;
     if (kind == PER_ALL || kind == PER_NET)
         return false;
-    if (search->address != NULL || kind == PER_IP)
+    if (search->address != nullptr || kind == PER_IP)
         return is_address && kind != PER_PARAM;
-    if (strstr(client->typed, "hash:") != NULL)
+    if (strstr(client->typed, "hash:") != nullptr)
         return kind >= PER_HEADER && strcmp(label, client->typed) == 0;
-    return label_of(search->limiter->store, search->arena, client, NULL, limit).hash ==
+    return label_of(search->limiter->store, search->arena, client, nullptr, limit).hash ==
            quota->label.hash;
 }
 
@@ -120,7 +120,7 @@ static void add_entry(const struct search *search, const struct bucket_quota *qu
 
 static void erase(struct txn *txn, struct row *row)
 {
-    row->record = (struct record){0};
+    row->record = (struct record){};
     txn_put(txn, row);
 }
 
@@ -207,8 +207,8 @@ bool account_find(const struct limiter *limiter, struct arena *arena,
     *account = (struct account){
         .client = client_of_text(limiter->config, limiter->store, arena, query->client)};
     struct search search = {.limiter = limiter, .arena = arena, .query = query, .account = account};
-    search.limits.items = query->limit != NULL ? query->limit : limiter->config->limits.items;
-    search.limits.count = query->limit != NULL ? 1 : limiter->config->limits.count;
+    search.limits.items = query->limit != nullptr ? query->limit : limiter->config->limits.items;
+    search.limits.count = query->limit != nullptr ? 1 : limiter->config->limits.count;
     find_labels(&search);
     if (query->clear_bans)
         forget_refusals(&search);

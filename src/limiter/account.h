@@ -18,7 +18,7 @@ struct account {
 
 struct account_query {
     const char *client;
-    const struct limit *limit; /* NULL for all of them */
+    const struct limit *limit; /* nullptr for all of them */
     bool clear_buckets;
     bool clear_bans;
 };

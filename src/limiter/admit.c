@@ -8,7 +8,7 @@
 #include "util/number.h"
 
 /* Nobody can know when a slot will be free. */
-#define BUSY_RETRY SECOND
+static constexpr int64_t BUSY_RETRY = SECOND;
 
 /* Apache has 150 workers by default, and they also serve everything that is not ours. */
 enum { SERVER_WORKERS_HELD_MAX = 90 };
@@ -25,7 +25,7 @@ struct needs {
 
 static uint64_t hash_of(const char *name)
 {
-    return name != NULL ? hash_bytes(0, name, strlen(name)) : 0;
+    return name != nullptr ? hash_bytes(0, name, strlen(name)) : 0;
 }
 
 static void add_claim(struct needs *needs, const struct reading *reading, struct claim claim)
@@ -72,11 +72,11 @@ static void add_claims(struct needs *needs, const struct reading *reading)
 static void add_needs(struct needs *needs, const struct reading *reading, bool dry_run)
 {
     const struct bucket_quota *quota = reading->quota;
-    if (quota == NULL || quota->limit->dry_run != dry_run)
+    if (quota == nullptr || quota->limit->dry_run != dry_run)
         return;
     if (quota->slots > 0)
         add_claims(needs, reading);
-    if (!dry_run && needs->first == NULL && (quota->slots > 0 || reading->verdict.delay > 0))
+    if (!dry_run && needs->first == nullptr && (quota->slots > 0 || reading->verdict.delay > 0))
         needs->first = reading;
 }
 
@@ -127,7 +127,7 @@ static void refuse(struct decision *decision, const struct bucket_quota *quota,
 static struct admission turn_away(const struct decision *decision, const struct reading *reading,
                                   enum refusal refusal, int64_t auto_slots)
 {
-    assert(reading != NULL && !reading->quota->limit->dry_run);
+    assert(reading != nullptr && !reading->quota->limit->dry_run);
     struct admission admission = {.decision = limiter_cancel(decision)};
     struct bucket_quota *quota = arena_alloc(decision->arena, sizeof *quota);
     *quota = *reading->quota;
@@ -144,7 +144,7 @@ static struct admission let_in(const struct decision *decision, const struct nee
         .seat = seating->seat,
         .waited = seating->waited,
         .program = needs->wish.program,
-        .awaits_taking = needs->is_auto && needs->terms->fastcgi != NULL,
+        .awaits_taking = needs->is_auto && needs->terms->fastcgi != nullptr,
     };
     for (size_t i = 0; i < needs->wish.claim_count; i++) {
         const struct reading *reading = needs->claimants[i];
@@ -153,7 +153,7 @@ static struct admission let_in(const struct decision *decision, const struct nee
     }
     if (needs->wish.claim_count == 0) {
         limiter_leave(&admission, 0);
-        admission.seat = NULL;
+        admission.seat = nullptr;
     }
     return admission;
 }
@@ -164,7 +164,7 @@ static struct admission do_without_queue(const struct decision *decision, const 
     if (log_once(decision->limiter->store->host, LOG_QUEUE_STUCK, 0))
         log_line("a process holds the queue's lock and does not finish, so no slot can be had");
     const struct reading *claimant = needs->claimants[0];
-    if (claimant != NULL && !claimant->quota->limit->dry_run)
+    if (claimant != nullptr && !claimant->quota->limit->dry_run)
         return turn_away(decision, claimant, REFUSED_STORE, 1);
     clock_sleep(decision->tick + decision->delay - clock_boot());
     return (struct admission){.decision = *decision};
@@ -190,7 +190,7 @@ struct admission limiter_admit(const struct decision *decision, const struct adm
         return (struct admission){.decision = *decision, .waited = true, .was_abandoned = true};
     if (seating.end == SEATING_NO_LOCK)
         return do_without_queue(decision, &needs);
-    if (needs.first == NULL) /* only dry runs wanted the seat */
+    if (needs.first == nullptr) /* only dry runs wanted the seat */
         return (struct admission){.decision = *decision};
     return turn_away(decision,
                      seating.obstacle != NO_CLAIM ? needs.claimants[seating.obstacle] : needs.first,
@@ -211,7 +211,7 @@ void limiter_note_taken(const struct admission *admission)
 
 void limiter_leave(const struct admission *admission, int64_t memory)
 {
-    if (admission->seat != NULL)
+    if (admission->seat != nullptr)
         slots_leave(admission->decision.limiter->store->host, admission->seat, admission->program,
                     memory);
 }

@@ -67,20 +67,20 @@ static void start_ban(struct txn *txn, void *context)
     txn_put(txn, &row);
 }
 
-/* One request is one refusal. NULL if it is none that the client can be blamed for. */
+/* One request is one refusal. nullptr if it is none that the client can be blamed for. */
 static struct reading *to_blame(struct ruling *ruling)
 {
     const bool is_anyones = ruling->own.quota->label.is_shared && ruling->limit->inventable;
     struct reading *reading =
         ruling->own.refusal == NOT_REFUSED || is_anyones ? &ruling->ceiling : &ruling->own;
-    return reading->refusal == REFUSED_RATE && !reading->overflowed ? reading : NULL;
+    return reading->refusal == REFUSED_RATE && !reading->overflowed ? reading : nullptr;
 }
 
 void ban_count_refusal(const struct decision *decision, struct ruling *ruling)
 {
     const struct limit *limit = ruling->limit;
-    struct reading *reading = limit->ban.duration > 0 ? to_blame(ruling) : NULL;
-    if (reading == NULL || strcmp(ban_target(decision, reading->quota), LABEL_UNKNOWN) == 0)
+    struct reading *reading = limit->ban.duration > 0 ? to_blame(ruling) : nullptr;
+    if (reading == nullptr || strcmp(ban_target(decision, reading->quota), LABEL_UNKNOWN) == 0)
         return;
     struct store *store = decision->limiter->store;
     struct new_ban ban = {.limit = limit, .label = ban_target(decision, reading->quota)};
@@ -93,7 +93,7 @@ void ban_count_refusal(const struct decision *decision, struct ruling *ruling)
     recent_forget(store->host, RECENT_REFUSALS, strikes);
     reading->refusal = REFUSED_BAN;
     reading->verdict.retry = max64(reading->verdict.retry, limit->ban.duration);
-    if (ban.has_started && store->clock == NULL)
+    if (ban.has_started && store->clock == nullptr)
         log_line("%s client=%s limit=%s seconds=%" PRId64, limit->dry_run ? "would ban" : "banned",
                  ban.label, limit->name, divide_up(limit->ban.duration, SECOND));
 }
@@ -109,7 +109,7 @@ static void list_one(const struct row *row, void *context)
     const struct listing *listing = context;
     char *label = arena_copy(listing->arena, (const char *)row->record.bytes, row->record.size);
     const char *limit = strsep(&label, " ");
-    if (label != NULL)
+    if (label != nullptr)
         *ARENA_APPEND(listing->arena, listing->bans) =
             (struct automatic_ban){limit, label, row->record.expires - listing->now};
 }
@@ -130,7 +130,7 @@ static int compare_bans(const void *first, const void *second)
 
 bool bans_list(struct store *store, struct arena *arena, struct automatic_bans *bans)
 {
-    *bans = (struct automatic_bans){0};
+    *bans = (struct automatic_bans){};
     const bool listed = store_run(store, list_all, &(struct listing){arena, bans, 0});
     if (bans->count > 0)
         qsort(bans->items, bans->count, sizeof *bans->items, compare_bans);

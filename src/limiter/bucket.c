@@ -12,7 +12,7 @@
 
 #include "util/number.h"
 
-#define TRUST_TIME (30 * DAY)
+static constexpr int64_t TRUST_TIME = 30 * DAY;
 
 enum { OVERFLOW_BUCKETS = 1024 };
 
@@ -67,7 +67,7 @@ static uint64_t id_for(const struct bucket_quota *quota, uint64_t owner)
 static uint64_t id_in_plan(const struct bucket_quota *quota, uint64_t owner)
 {
     const char *plan = quota->plan;
-    return id_for(quota, plan != NULL ? hash_bytes(owner, plan, strlen(plan)) : owner);
+    return id_for(quota, plan != nullptr ? hash_bytes(owner, plan, strlen(plan)) : owner);
 }
 
 uint64_t bucket_id(const struct bucket_quota *quota)
@@ -161,7 +161,7 @@ bool bucket_find(struct bucket *bucket, struct txn *txn, const struct decision *
             bucket_open_overflow(bucket, txn, quota)) {
             if (txn_is_full(txn, family) || !meter_judge(&bucket->meter, reading->cost).allowed)
                 return true;
-        } else if (quota->plan != NULL) {
+        } else if (quota->plan != nullptr) {
             bucket_open(bucket, txn, id_for(quota, owner), &quota->rate);
         }
         meter_detach(&bucket->meter);

@@ -46,7 +46,7 @@ struct rate ceiling_rate(const struct limit *limit, struct rate rate)
 /* A level drains at one rate, so plans cannot share it. A key, or "all:PLAN", has only one. */
 static bool is_apart(const struct allowance *allowance, const char *label)
 {
-    return allowance->plan != NULL && allowance->has_rate && rate_drains(&allowance->rate) &&
+    return allowance->plan != nullptr && allowance->has_rate && rate_drains(&allowance->rate) &&
            !string_after(label, "key:") && !string_after(label, "all:");
 }
 
@@ -58,7 +58,7 @@ struct bucket_quota quota_of(const struct limit *limit, const struct allowance *
         .label = label,
         .is_ceiling = is_ceiling,
         .rate = is_ceiling ? ceiling_rate(limit, allowance->rate) : allowance->rate,
-        .plan = is_apart(allowance, label.text) ? allowance->plan : NULL,
+        .plan = is_apart(allowance, label.text) ? allowance->plan : nullptr,
     };
 }
 
@@ -86,7 +86,7 @@ struct charges charges_of(const struct limiter *limiter, const struct client *cl
                           struct request *request, bool with_slots)
 {
     const struct config *config = limiter->config;
-    struct charges charges = {0};
+    struct charges charges = {};
     for (size_t number = 0; number < config->limits.count && !client->exempt; number++) {
         const struct limit *limit = &config->limits.items[number];
         if (patterns_cannot_match(&limit->match, request) ||

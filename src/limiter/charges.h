@@ -14,7 +14,7 @@ struct bucket_quota {
     struct label label;
     bool is_ceiling;
     struct rate rate; /* its plan's; may be unlimited */
-    const char *plan; /* if that has a bucket apart from the owner's other plans; else NULL */
+    const char *plan; /* if that has a bucket apart from the owner's other plans; else nullptr */
     int64_t slots;
 };
 

@@ -158,7 +158,7 @@ static void decide(struct decision *decision, const struct charges *charges, uns
         const struct charge *charge = &charges->items[i];
         rulings[i].limit = charge->own.limit;
         start_reading(&rulings[i].own, &charge->own, charge->cost);
-        if (charge->ceiling.limit != NULL)
+        if (charge->ceiling.limit != nullptr)
             start_reading(&rulings[i].ceiling, &charge->ceiling, charge->cost);
     }
     decision->rulings.items = rulings;
@@ -166,7 +166,7 @@ static void decide(struct decision *decision, const struct charges *charges, uns
     ask_store(decision, rulings, options & DECIDE_PEEK);
     decision->tick = store_tick(store);
     /* Headers and statistics go by this host's clock, whatever Redis's says. */
-    if (store->clock == NULL)
+    if (store->clock == nullptr)
         decision->at.wall = clock_wall();
     for (size_t i = 0; i < charges->count && !(options & (DECIDE_PEEK | DECIDE_PATIENT)); i++)
         ban_count_refusal(decision, &rulings[i]);
@@ -218,8 +218,8 @@ struct decision limiter_take(const struct limiter *limiter, struct arena *arena,
         .client = client_of_text(limiter->config, limiter->store, arena, client),
         .path = "",
     };
-    const struct label label = label_of(limiter->store, arena, &decision.client, NULL, limit);
-    struct charges charges = {0};
+    const struct label label = label_of(limiter->store, arena, &decision.client, nullptr, limit);
+    struct charges charges = {};
     if (!decision.client.exempt)
         *ARENA_APPEND(arena, &charges) = (struct charge){
             .cost = cost,

@@ -22,20 +22,20 @@ static int64_t ruling_delay(const struct ruling *ruling)
 
 void decision_conclude(struct decision *decision)
 {
-    const struct reading *refuser = NULL;
+    const struct reading *refuser = nullptr;
     int64_t delay = 0;
     for (size_t i = 0; i < decision->rulings.count; i++) {
         const struct ruling *ruling = &decision->rulings.items[i];
         if (!ruling->limit->dry_run)
             delay = max64(delay, ruling_delay(ruling));
         if (ruling_refuses(ruling) &&
-            (refuser == NULL || ruling_reading(ruling)->verdict.retry > refuser->verdict.retry))
+            (refuser == nullptr || ruling_reading(ruling)->verdict.retry > refuser->verdict.retry))
             refuser = ruling_reading(ruling);
     }
     decision->refuser = refuser;
-    decision->answer = refuser != NULL ? ANSWER_REFUSE : ANSWER_PASS;
-    decision->retry = refuser != NULL ? refuser->verdict.retry : 0;
-    decision->delay = refuser != NULL ? 0 : delay;
+    decision->answer = refuser != nullptr ? ANSWER_REFUSE : ANSWER_PASS;
+    decision->retry = refuser != nullptr ? refuser->verdict.retry : 0;
+    decision->delay = refuser != nullptr ? 0 : delay;
 }
 
 /* By how many more such requests they have room for, and then by how soon that rises. */
@@ -49,9 +49,9 @@ static bool is_tighter(const struct reading *reading, const struct reading *othe
 const struct reading *decision_tightest(const struct decision *decision)
 {
     const struct reading *tightest = decision->refuser;
-    for (size_t i = 0; i < decision->rulings.count && decision->refuser == NULL; i++) {
+    for (size_t i = 0; i < decision->rulings.count && decision->refuser == nullptr; i++) {
         const struct reading *reading = &decision->rulings.items[i].own;
-        if (reading_is_shown(reading) && (tightest == NULL || is_tighter(reading, tightest)))
+        if (reading_is_shown(reading) && (tightest == nullptr || is_tighter(reading, tightest)))
             tightest = reading;
     }
     return tightest;

@@ -10,7 +10,7 @@ extern const char *const refusal_names[];
 
 /* What one bucket showed. */
 struct reading {
-    const struct bucket_quota *quota; /* NULL for the ceiling of a limit that has none */
+    const struct bucket_quota *quota; /* nullptr for the ceiling of a limit that has none */
     int64_t cost;
     bool is_metered; /* not if it has no rate, or the store failed and on_error has spoken */
     bool overflowed;
@@ -52,7 +52,7 @@ struct decision {
 struct ruling *decision_revise(struct decision *copy);
 /* Sets the answer from the rulings. */
 void decision_conclude(struct decision *decision);
-/* The reading that refused, else the shown one nearest to exhaustion, else NULL. */
+/* The reading that refused, else the shown one nearest to exhaustion, else nullptr. */
 const struct reading *decision_tightest(const struct decision *decision);
 /* Whole seconds, rounded up; -1 if no retry would pass. */
 int64_t decision_retry_seconds(const struct decision *decision);

@@ -19,7 +19,7 @@ struct admission_terms {
 /* A decision, as it stands once the request has waited. */
 struct admission {
     struct decision decision;
-    struct seat *seat;  /* that holds its slots, or NULL */
+    struct seat *seat;  /* that holds its slots, or nullptr */
     bool waited;        /* for them */
     bool was_abandoned; /* by its client, while it waited */
     uint64_t program;
@@ -39,7 +39,7 @@ struct usage {
 /* A decision, with the costs and standings that the app's answer has led to so far. */
 struct settlement {
     struct decision decision;
-    const bool *is_final; /* for each ruling; NULL at first */
+    const bool *is_final; /* for each ruling; nullptr at first */
 };
 
 enum decide_option {

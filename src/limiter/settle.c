@@ -95,7 +95,7 @@ struct settlement limiter_settle(const struct settlement *earlier, const struct 
     bool *is_final = arena_alloc(decision->arena, decision->rulings.count * sizeof *is_final);
     for (size_t i = 0; i < decision->rulings.count; i++) {
         const struct ruling *ruling = &decision->rulings.items[i];
-        is_final[i] = !ruling->paid || (earlier->is_final != NULL && earlier->is_final[i]);
+        is_final[i] = !ruling->paid || (earlier->is_final != nullptr && earlier->is_final[i]);
         if (is_final[i])
             continue;
         const bool refunded = response_passes_any(usage->response, &ruling->limit->refund);

@@ -101,7 +101,7 @@ void limiter_tally(const struct admission *admission)
         if (reading->refusal == NOT_REFUSED)
             continue;
         count_client(decision, reading, host_top(host, TOP_MOST_REFUSED));
-        if (decision->client.typed != NULL) /* a script is told by its exit status */
+        if (decision->client.typed != nullptr) /* a script is told by its exit status */
             continue;
         if (is_own_doing(decision, reading))
             log_first_of_run(decision, reading);

@@ -14,7 +14,7 @@ enum { FILE_SIZE_MAX = 64 * 1024, NO_NUMBER = -1 };
 /* "" if it cannot be read. */
 static char *read_file(struct arena *arena, const char *folder, const char *name)
 {
-    struct text content = {0};
+    struct text content = {};
     file_read(arena_printf(arena, "%s/%s", folder, name), FILE_SIZE_MAX, &content);
     return text_keep(&content, arena);
 }
@@ -23,9 +23,10 @@ static char *read_file(struct arena *arena, const char *folder, const char *name
 static int64_t number_after(const char *text, const char *label)
 {
     const char *found = strstr(text, label);
-    char *end = NULL;
-    const int64_t number = found != NULL ? strtoll(found + strlen(label), &end, 10) : NO_NUMBER;
-    return found != NULL && end != found + strlen(label) ? min64(number, NUMBER_HUGE) : NO_NUMBER;
+    char *end = nullptr;
+    const int64_t number = found != nullptr ? strtoll(found + strlen(label), &end, 10) : NO_NUMBER;
+    return found != nullptr && end != found + strlen(label) ? min64(number, NUMBER_HUGE)
+                                                            : NO_NUMBER;
 }
 
 static int64_t read_number(struct arena *arena, const char *folder, const char *name)
@@ -78,12 +79,12 @@ static void apply_cgroup(struct machine *machine, struct arena *arena, const cha
 static void apply_cgroups(struct machine *machine, struct arena *arena, const char *root)
 {
     char *lines = read_file(arena, root, "proc/self/cgroup");
-    for (char *path; (path = strsep(&lines, "\n")) != NULL;) {
+    for (char *path; (path = strsep(&lines, "\n")) != nullptr;) {
         strsep(&path, ":");
         const char *controller = strsep(&path, ":");
-        if (path == NULL || *path != '/' ||
+        if (path == nullptr || *path != '/' ||
             (*controller != '\0' && strcmp(controller, "memory") != 0 &&
-             strcmp(controller, "cpu") != 0 && string_after(controller, "cpu,") == NULL))
+             strcmp(controller, "cpu") != 0 && string_after(controller, "cpu,") == nullptr))
             continue;
         for (bool is_top = false; !is_top; path = path_folder(arena, path)) {
             is_top = strcmp(path, "/") == 0;
@@ -96,7 +97,7 @@ static void apply_cgroups(struct machine *machine, struct arena *arena, const ch
 
 struct machine machine_read(const char *root)
 {
-    struct arena arena = {0};
+    struct arena arena = {};
     cpu_set_t allowed;
     const char *memory = read_file(&arena, root, "proc/meminfo");
     const int64_t total = number_after(memory, "MemTotal:");
@@ -118,8 +119,8 @@ int64_t machine_runnable(void)
     char load[128];
     file_read_small("/proc/loadavg", load, sizeof load);
     const char *slash = strchr(load, '/');
-    const char *space = slash != NULL ? memrchr(load, ' ', (size_t)(slash - load)) : NULL;
-    return space != NULL ? number_after(space, "") : NUMBER_HUGE;
+    const char *space = slash != nullptr ? memrchr(load, ' ', (size_t)(slash - load)) : nullptr;
+    return space != nullptr ? number_after(space, "") : NUMBER_HUGE;
 }
 
 uint64_t machine_pid_namespace(void)
@@ -135,7 +136,7 @@ static char state_of(pid_t process)
     snprintf(path, sizeof path, "/proc/%d/stat", (int)process);
     file_read_small(path, facts, sizeof facts);
     const char *end_of_name = strrchr(facts, ')');
-    return end_of_name != NULL && end_of_name[1] != '\0' ? end_of_name[2] : (char)0;
+    return end_of_name != nullptr && end_of_name[1] != '\0' ? end_of_name[2] : (char)0;
 }
 
 static bool sleeps(pid_t process)
@@ -147,13 +148,13 @@ static bool sleeps(pid_t process)
 /* Nothing lists a group's members, but asking each process for its group is quick. */
 bool machine_group_sleeps(pid_t group)
 {
-    DIR *processes = sleeps(group) ? opendir("/proc") : NULL;
-    bool all_sleep = processes != NULL;
-    for (const struct dirent *entry; all_sleep && (entry = readdir(processes)) != NULL;) {
+    DIR *processes = sleeps(group) ? opendir("/proc") : nullptr;
+    bool all_sleep = processes != nullptr;
+    for (const struct dirent *entry; all_sleep && (entry = readdir(processes)) != nullptr;) {
         const pid_t process = (pid_t)number_after(entry->d_name, "");
         all_sleep = process <= 0 || getpgid(process) != group || sleeps(process);
     }
-    if (processes != NULL)
+    if (processes != nullptr)
         closedir(processes);
     return all_sleep;
 }

@@ -1,7 +1,6 @@
 /* What the kernel says of this machine, as far as this process may use it. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 

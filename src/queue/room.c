@@ -82,7 +82,7 @@ bool room_enter(struct room *room, struct host *host, int64_t patience)
     if (is_long_ago(seats->looked))
         free_seats_of_the_dead(seats, host_member(host));
     *room = (struct room){.seats = seats, .now = clock_boot(), .spare = -1};
-    room->taken = alloc_resize(NULL, seats->used + 1, sizeof(struct seat *));
+    room->taken = alloc_resize(nullptr, seats->used + 1, sizeof(struct seat *));
     size_t ids = 1 + SEAT_CLAIMS_MAX; /* a newcomer's */
     for (struct seat *seat = seats->seats; seat < seats->seats + seats->used; seat++) {
         if (seat->state != SEAT_FREE) {
@@ -121,14 +121,14 @@ static void appoint_lookout(const struct room *room)
     struct seats *seats = room->seats;
     if (seats->lookout < seats->used && waits_for_the_machine(&seats->seats[seats->lookout]))
         return;
-    struct seat *newest = NULL;
+    struct seat *newest = nullptr;
     for (size_t i = 0; i < room->size; i++) {
         if (waits_for_the_machine(room->taken[i]) &&
-            (newest == NULL || room->taken[i]->ticket > newest->ticket))
+            (newest == nullptr || room->taken[i]->ticket > newest->ticket))
             newest = room->taken[i];
     }
-    seats->lookout = newest != NULL ? (uint32_t)(newest - seats->seats) : SEATS_MAX;
-    if (newest != NULL)
+    seats->lookout = newest != nullptr ? (uint32_t)(newest - seats->seats) : SEATS_MAX;
+    if (newest != nullptr)
         call(newest);
 }
 
@@ -147,7 +147,7 @@ struct seat *room_add(struct room *room, const struct seat *seat)
     while (number < room->size && room->taken[number] == &seats->seats[number])
         number++;
     if (number == SEATS_MAX)
-        return NULL;
+        return nullptr;
     struct seat *place = &seats->seats[number];
     /* Its state comes last, so that a process which dies here leaves a free seat. */
     const size_t rest = offsetof(struct seat, owner);
@@ -244,14 +244,14 @@ static void let_run(struct room *room, struct seat *seat)
 void room_hand_out(struct room *room)
 {
     for (;;) {
-        struct seat *first = NULL;
+        struct seat *first = nullptr;
         for (size_t i = 0; i < room->size; i++) {
             struct seat *seat = room->taken[i];
             if (seat->state == SEAT_QUEUED && room_obstacle(room, seat) == NO_CLAIM &&
-                (first == NULL || goes_before(room, seat, first, false)))
+                (first == nullptr || goes_before(room, seat, first, false)))
                 first = seat;
         }
-        if (first == NULL)
+        if (first == nullptr)
             return;
         let_run(room, first);
     }
@@ -268,17 +268,17 @@ static bool waits_for(const struct seat *seat, uint64_t pool)
 void room_trim(struct room *room, uint64_t pool, int64_t most)
 {
     for (int64_t waiting = (int64_t)room->size + 1; --waiting > most;) {
-        struct seat *last = NULL;
+        struct seat *last = nullptr;
         waiting = 0;
         for (size_t i = 0; i < room->size; i++) {
             struct seat *seat = room->taken[i];
             if (!waits_for(seat, pool))
                 continue;
             waiting++;
-            if (last == NULL || goes_before(room, last, seat, true))
+            if (last == nullptr || goes_before(room, last, seat, true))
                 last = seat;
         }
-        if (waiting > most && last != NULL)
+        if (waiting > most && last != nullptr)
             room_move(room, last, SEAT_DROPPED);
     }
 }

@@ -23,7 +23,7 @@ void room_leave(struct room *room);
 /* True for one waiter, if nobody has looked for the seats of dead processes lately. No lock. */
 bool room_needs_a_visit(struct seats *seats);
 
-/* Gives `seat` a place, and returns that. NULL if there is none. */
+/* Gives `seat` a place, and returns that. nullptr if there is none. */
 struct seat *room_add(struct room *room, const struct seat *seat);
 /* Moves a waiting seat on. */
 void room_move(struct room *room, struct seat *seat, enum seat_state to);

@@ -210,7 +210,8 @@ static bool take_rest(const struct visit *visit, struct rest rest)
         excuse_sleepers(visit);
     do {
         word_wait(&seat->calls, rest.calls, min64(max64(rest.until - clock_boot(), 1), SLEEP_MAX));
-        if (seat->calls == rest.calls && watch->has_left != NULL && watch->has_left(watch->context))
+        if (seat->calls == rest.calls && watch->has_left != nullptr &&
+            watch->has_left(watch->context))
             return false;
     } while (seat->calls == rest.calls && clock_boot() < rest.until &&
              !room_needs_a_visit(host_seats(visit->host)));
@@ -221,9 +222,9 @@ static void wait_for_turn(struct visit *visit)
 {
     struct seating *seating = &visit->seating;
     for (struct room room; enter_informed(visit, &room);) {
-        if (seating->seat != NULL) {
+        if (seating->seat != nullptr) {
             room_hand_out(&room);
-        } else if ((seating->seat = take_seat(visit, &room)) != NULL) {
+        } else if ((seating->seat = take_seat(visit, &room)) != nullptr) {
             join_queue(&room, seating->seat);
         } else {
             seating->end = SEATING_NO_ROOM;
@@ -250,10 +251,10 @@ struct seating slots_enter(struct host *host, const struct seat_wish *wish, int6
     struct seating *seating = &visit.seating;
     if (seating->end == SEATING_ABANDONED) /* it may have been the lookout, or just got a slot */
         slots_leave(host, seating->seat, 0, 0);
-    else if (seating->end != SEATING_RUNS && seating->seat != NULL)
+    else if (seating->end != SEATING_RUNS && seating->seat != nullptr)
         seating->seat->state = SEAT_FREE;
     if (seating->end != SEATING_RUNS)
-        seating->seat = NULL;
+        seating->seat = nullptr;
     return *seating;
 }
 
@@ -311,7 +312,7 @@ static void add_capacity(const struct room *room, int64_t beside, struct crowd *
 
 struct crowd slots_crowd(struct host *host, uint64_t limit)
 {
-    struct crowd crowd = {0};
+    struct crowd crowd = {};
     struct room room;
     if (!room_enter(&room, host, BRIEF_PATIENCE))
         return crowd;

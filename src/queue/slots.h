@@ -5,7 +5,7 @@
 
 #include "queue/room.h"
 
-/* Tells whether the client has gone. `has_left` may be NULL. */
+/* Tells whether the client has gone. `has_left` may be nullptr. */
 struct client_watch {
     bool (*has_left)(void *context);
     void *context;

@@ -11,7 +11,7 @@ struct algorithm_steps {
     int64_t (*time_until)(const struct meter *meter, int64_t level);
     int64_t (*charge)(struct meter *meter, int64_t cost);
     void (*give_back)(struct meter *meter, int64_t receipt, int64_t cost);
-    void (*detach)(struct meter *meter); /* may be NULL */
+    void (*detach)(struct meter *meter); /* may be nullptr */
     void (*save)(const struct meter *meter, struct record *record);
 };
 

@@ -71,7 +71,7 @@ void meter_give_back(struct meter *meter, int64_t receipt, int64_t cost)
 
 void meter_detach(struct meter *meter)
 {
-    if (steps(meter)->detach != NULL)
+    if (steps(meter)->detach != nullptr)
         steps(meter)->detach(meter);
 }
 

@@ -4,7 +4,7 @@
 #include "rate/rate.h"
 
 /* A cost that no wait makes fit. */
-#define RETRY_NEVER INT64_MAX
+constexpr int64_t RETRY_NEVER = INT64_MAX;
 
 /* Where a long sliding log keeps its older entries. A segment that has expired may be missing. */
 struct segments {

@@ -9,10 +9,10 @@
 #include "util/number.h"
 
 /* The epoch fell on a Thursday, and weeks start on Monday. */
-#define MONDAY_BEFORE_EPOCH (-3 * DAY)
+static constexpr int64_t MONDAY_BEFORE_EPOCH = -3 * DAY;
 
 /* Lets costs be summed without overflow, whatever a record holds. */
-#define ENTRY_COST_MAX (2 * RATE_AMOUNT_MAX)
+static constexpr int64_t ENTRY_COST_MAX = 2 * RATE_AMOUNT_MAX;
 
 enum { NUMBER_SIZE_MAX = 9 };
 
@@ -97,12 +97,12 @@ void entries_write(const struct entries *entries, int64_t start, struct record *
 int64_t entries_add(struct entries *entries, int64_t time, int64_t cost)
 {
     assert(entries->count <= ENTRIES_MAX);
-    struct entry *last = entries->count > 0 ? &entries->items[entries->count - 1] : NULL;
-    if (last != NULL && last->time >= time && last->cost + cost <= ENTRY_COST_MAX) {
+    struct entry *last = entries->count > 0 ? &entries->items[entries->count - 1] : nullptr;
+    if (last != nullptr && last->time >= time && last->cost + cost <= ENTRY_COST_MAX) {
         last->cost += cost;
         return last->time;
     }
-    time = last != NULL ? max64(time, last->time) : time;
+    time = last != nullptr ? max64(time, last->time) : time;
     entries->items[entries->count++] = (struct entry){time, cost};
     return time;
 }

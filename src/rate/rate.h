@@ -1,7 +1,6 @@
 /* What a rate is, and the stored form of its use. Nothing in rate/ does I/O or reads a clock. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 /* The numbers are part of every stored id. */
@@ -13,9 +12,9 @@ enum algorithm {
     LEAKY_BUCKET = 4,
 };
 
-#define RATE_UNLIMITED INT64_C(-1)
+constexpr int64_t RATE_UNLIMITED = -1;
 /* The largest integer that a RateLimit header can carry. */
-#define RATE_AMOUNT_MAX INT64_C(999999999999999)
+constexpr int64_t RATE_AMOUNT_MAX = 999'999'999'999'999;
 
 struct rate {
     enum algorithm algorithm;

@@ -11,13 +11,13 @@ enum { CHECK_PATIENCE = 1000 };
 
 int database_exec(sqlite3 *db, const char *sql)
 {
-    return sqlite3_exec(db, sql, NULL, NULL, NULL);
+    return sqlite3_exec(db, sql, nullptr, nullptr, nullptr);
 }
 
 int database_number(sqlite3 *db, const char *sql, int64_t *number)
 {
-    sqlite3_stmt *query = NULL;
-    const int prepared = sqlite3_prepare_v2(db, sql, -1, &query, NULL);
+    sqlite3_stmt *query = nullptr;
+    const int prepared = sqlite3_prepare_v2(db, sql, -1, &query, nullptr);
     if (prepared == SQLITE_OK && sqlite3_step(query) == SQLITE_ROW)
         *number = sqlite3_column_int64(query, 0);
     return prepared == SQLITE_OK ? sqlite3_finalize(query) : prepared;
@@ -32,7 +32,7 @@ int database_run(sqlite3_stmt *statement)
 int database_copy(sqlite3 *from, sqlite3 *to)
 {
     sqlite3_backup *backup = sqlite3_backup_init(to, "main", from, "main");
-    if (backup == NULL)
+    if (backup == nullptr)
         return sqlite3_errcode(to);
     const int stepped = sqlite3_backup_step(backup, -1);
     const int finished = sqlite3_backup_finish(backup);
@@ -49,7 +49,7 @@ const char *database_problem(sqlite3 *db, int result)
         return "the file that the workers share beside it has been removed or overwritten";
     if (result != SQLITE_CANTOPEN && result != SQLITE_IOERR)
         return sqlite3_errstr(result);
-    const int error = db != NULL ? sqlite3_system_errno(db) : errno;
+    const int error = db != nullptr ? sqlite3_system_errno(db) : errno;
     return error != 0 ? strerror(error) : sqlite3_errstr(result);
 }
 
@@ -67,7 +67,7 @@ static int read_version(sqlite3 *db, const struct schema *schema, int64_t *versi
     if (application_id != schema->application_id && (application_id != 0 || changes != 0))
         return DATABASE_FOREIGN;
     int64_t newest = 0;
-    while (schema->steps[newest] != NULL)
+    while (schema->steps[newest] != nullptr)
         newest++;
     return *version > newest || *version < 0 ? DATABASE_TOO_NEW : SQLITE_OK;
 }
@@ -78,7 +78,7 @@ static int migrate(sqlite3 *db, const struct schema *schema)
     int result = database_exec(db, "BEGIN IMMEDIATE");
     if (result == SQLITE_OK) /* another process may have got here first */
         result = read_version(db, schema, &version);
-    while (result == SQLITE_OK && schema->steps[version] != NULL)
+    while (result == SQLITE_OK && schema->steps[version] != nullptr)
         result = database_exec(db, schema->steps[version++]);
     char finish[96];
     snprintf(finish, sizeof finish, "PRAGMA application_id = %d; PRAGMA user_version = %d; COMMIT",
@@ -98,11 +98,11 @@ static int open_and_check(const char *name, int flags, const struct schema *sche
     pthread_once(&once, configure_sqlite);
     /* No symlinks: root's commands open files in a folder that the workers can write. */
     flags |= SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_NOFOLLOW;
-    const int result = sqlite3_open_v2(name, db, flags, schema->vfs ? schema->vfs() : NULL);
+    const int result = sqlite3_open_v2(name, db, flags, schema->vfs ? schema->vfs() : nullptr);
     if (result != SQLITE_OK)
         return result;
-    sqlite3_db_config(*db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
-    sqlite3_db_config(*db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
+    sqlite3_db_config(*db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, nullptr);
+    sqlite3_db_config(*db, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
     sqlite3_busy_timeout(*db, (int)patience);
     return read_version(*db, schema, version);
 }
@@ -110,28 +110,28 @@ static int open_and_check(const char *name, int flags, const struct schema *sche
 int database_open(const struct store_paths *paths, const char *path, const struct schema *schema,
                   int64_t patience, sqlite3 **db)
 {
-    *db = NULL;
+    *db = nullptr;
     if (!store_paths_make_file(paths, path))
         return SQLITE_CANTOPEN;
     int64_t version = 0;
     int result = open_and_check(path, SQLITE_OPEN_READWRITE, schema, patience, db, &version);
     if (result == SQLITE_OK)
         result = database_exec(*db, schema->pragmas);
-    return result == SQLITE_OK && schema->steps[version] != NULL ? migrate(*db, schema) : result;
+    return result == SQLITE_OK && schema->steps[version] != nullptr ? migrate(*db, schema) : result;
 }
 
 int database_open_to_read(const char *path, const struct schema *schema, int64_t patience,
                           sqlite3 **db)
 {
-    struct text uri = {0};
+    struct text uri = {};
     text_put(&uri, "file:");
     text_printable(&uri, path, "%?#");
     /* A database with no log, such as a backup that was just restored, can have no writer. */
-    struct text log = {0};
+    struct text log = {};
     text_printf(&log, "%s-wal", path);
     text_put(&uri, file_identity(log.bytes) != 0 ? "?readonly_shm=1" : "?immutable=1");
     const int result = open_and_check(uri.bytes, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, schema,
-                                      patience, db, &(int64_t){0});
+                                      patience, db, &(int64_t){});
     text_free(&log);
     text_free(&uri);
     return result;
@@ -139,9 +139,9 @@ int database_open_to_read(const char *path, const struct schema *schema, int64_t
 
 const char *database_check(const char *path, const struct schema *schema)
 {
-    sqlite3 *db = NULL;
+    sqlite3 *db = nullptr;
     const int result = database_open_to_read(path, schema, CHECK_PATIENCE, &db);
     sqlite3_close(db);
     const bool is_refused = result == DATABASE_TOO_NEW || result == DATABASE_FOREIGN;
-    return is_refused ? database_problem(NULL, result) : NULL;
+    return is_refused ? database_problem(nullptr, result) : nullptr;
 }

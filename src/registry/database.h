@@ -11,9 +11,10 @@ enum { DATABASE_TOO_NEW = -1, DATABASE_FOREIGN = -2, DATABASE_LEFT_BEHIND = -3 }
 
 struct schema {
     int32_t application_id;
-    const char *(*vfs)(void); /* NULL for SQLite's own */
+    const char *(*vfs)(void); /* nullptr for SQLite's own */
     const char *pragmas;      /* for every connection */
-    /* Step N brings format version N to N + 1, and an empty file has version 0. NULL ends them. */
+    /* Step N brings format version N to N + 1, and an empty file has version 0. nullptr ends them.
+     */
     const char *const *steps;
 };
 
@@ -23,7 +24,7 @@ int database_open(const struct store_paths *paths, const char *path, const struc
 /* Writes nothing, not even to the side files. It may have any version up to the newest. */
 int database_open_to_read(const char *path, const struct schema *schema, int64_t patience,
                           sqlite3 **db);
-/* Why the database would be left alone, or NULL. Creates nothing. */
+/* Why the database would be left alone, or nullptr. Creates nothing. */
 const char *database_check(const char *path, const struct schema *schema);
 const char *database_problem(sqlite3 *db, int result);
 

@@ -19,7 +19,7 @@ static const char *const schema_steps[] = {
     "                   plan TEXT NOT NULL, created INTEGER NOT NULL) WITHOUT ROWID;"
     "CREATE TABLE bans (bits INTEGER, first BLOB, until INTEGER NOT NULL,"
     "                   PRIMARY KEY (bits, first)) WITHOUT ROWID;",
-    NULL,
+    nullptr,
 };
 
 static const struct schema schema = {
@@ -53,8 +53,8 @@ struct registry {
 
 static sqlite3_stmt *prepare(sqlite3 *db, const char *sql)
 {
-    sqlite3_stmt *statement = NULL;
-    sqlite3_prepare_v2(db, sql, -1, &statement, NULL);
+    sqlite3_stmt *statement = nullptr;
+    sqlite3_prepare_v2(db, sql, -1, &statement, nullptr);
     return statement;
 }
 
@@ -69,14 +69,15 @@ static void close_view(const struct registry *registry, struct view *view)
 static int read_lengths(struct view *view)
 {
     sqlite3_stmt *next = prepare(view->db, "SELECT bits FROM bans WHERE bits > ? AND bits <= 128");
-    for (int bits = -1; next != NULL && view->length_count <= ADDRESS_BITS; sqlite3_reset(next)) {
+    for (int bits = -1; next != nullptr && view->length_count <= ADDRESS_BITS;
+         sqlite3_reset(next)) {
         sqlite3_bind_int(next, 1, bits);
         if (sqlite3_step(next) != SQLITE_ROW)
             break;
         bits = sqlite3_column_int(next, 0);
         view->lengths[view->length_count++] = (uint8_t)bits;
     }
-    return next != NULL ? sqlite3_finalize(next) : sqlite3_errcode(view->db);
+    return next != nullptr ? sqlite3_finalize(next) : sqlite3_errcode(view->db);
 }
 
 /* If this fails, the old view stays. */
@@ -86,7 +87,7 @@ static int refresh(struct registry *registry)
     struct view view = {.db = registry->db};
     int result = SQLITE_OK;
     if (registry->resident) {
-        sqlite3_open_v2(":memory:", &view.db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL);
+        sqlite3_open_v2(":memory:", &view.db, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
         result = database_copy(registry->db, view.db);
     }
     if (result == SQLITE_OK)
@@ -121,14 +122,14 @@ static int write_secret(sqlite3 *db, const char *sql, int64_t name, const uint8_
     sqlite3_bind_int64(write, 1, name);
     sqlite3_bind_blob(write, 2, secret, SECRET_SIZE, SQLITE_STATIC);
     sqlite3_step(write);
-    return write != NULL ? sqlite3_finalize(write) : sqlite3_errcode(db);
+    return write != nullptr ? sqlite3_finalize(write) : sqlite3_errcode(db);
 }
 
 /* SQLITE_NOTFOUND if there is none yet. */
 static int read_secret(sqlite3 *db, int64_t name, uint8_t secret[SECRET_SIZE])
 {
     sqlite3_stmt *read = prepare(db, "SELECT secret FROM secrets WHERE name = ?");
-    if (read == NULL)
+    if (read == nullptr)
         return sqlite3_errcode(db);
     sqlite3_bind_int64(read, 1, name);
     const bool found =
@@ -141,7 +142,7 @@ static int read_secret(sqlite3 *db, int64_t name, uint8_t secret[SECRET_SIZE])
 
 int registry_settle_secret(struct registry *registry, int64_t name, uint8_t secret[SECRET_SIZE])
 {
-    int result = registry != NULL ? read_secret(registry->db, name, secret) : SQLITE_CANTOPEN;
+    int result = registry != nullptr ? read_secret(registry->db, name, secret) : SQLITE_CANTOPEN;
     if (result != SQLITE_NOTFOUND)
         return result;
     result =
@@ -151,7 +152,7 @@ int registry_settle_secret(struct registry *registry, int64_t name, uint8_t secr
 
 void registry_replace_secret(struct registry *registry, int64_t name, const uint8_t *secret)
 {
-    if (registry != NULL)
+    if (registry != nullptr)
         write_secret(registry->db, "REPLACE INTO secrets VALUES (?, ?)", name, secret);
 }
 
@@ -165,7 +166,7 @@ struct first_config {
 
 static struct first_config first_config_here(const struct store_paths *paths, uint64_t id)
 {
-    struct stat status = {0};
+    struct stat status = {};
     stat(paths->registry, &status);
     return (struct first_config){htole64(id),
                                  htole64(hash_bytes(0, paths->stem, strlen(paths->stem))),
@@ -176,7 +177,7 @@ static struct first_config first_config_here(const struct store_paths *paths, ui
  */
 static bool read_first_config(sqlite3 *db, const struct first_config *here, uint64_t *id)
 {
-    struct first_config stored;
+    struct first_config stored = {};
     if (read_secret(db, SECRET_FIRST_CONFIG, (uint8_t *)&stored) != SQLITE_OK)
         return false;
     const bool is_here =
@@ -251,12 +252,12 @@ struct registry *registry_open(const struct store_paths *paths, struct host *hos
     if (result == SQLITE_OK)
         return registry;
     registry_close(registry);
-    return NULL;
+    return nullptr;
 }
 
 void registry_close(struct registry *registry)
 {
-    if (registry == NULL)
+    if (registry == nullptr)
         return;
     close_view(registry, &registry->view);
     sqlite3_close(registry->db);
@@ -265,7 +266,7 @@ void registry_close(struct registry *registry)
 
 bool registry_is_stale(const struct registry *registry)
 {
-    return registry != NULL && file_identity(registry->paths->registry) != registry->identity;
+    return registry != nullptr && file_identity(registry->paths->registry) != registry->identity;
 }
 
 const char *registry_problem(const struct registry *registry, int result)
@@ -292,7 +293,7 @@ static struct api_key read_key(sqlite3_stmt *row, struct arena *arena)
 bool registry_find_key(struct registry *registry, struct arena *arena, const char *secret,
                        struct api_key *key)
 {
-    if (registry == NULL)
+    if (registry == nullptr)
         return false;
     uint8_t hash[KEY_HASH_SIZE];
     hash_key(registry, secret, hash);
@@ -316,7 +317,7 @@ static void bind_network(sqlite3_stmt *statement, const struct network *network)
 bool registry_find_ban(struct registry *registry, const struct address *address,
                        struct manual_ban *ban)
 {
-    if (registry == NULL ||
+    if (registry == nullptr ||
         (!registry->has_bans && registry->changes_seen == registry->state->changes))
         return false;
     int64_t longest = clock_wall();
@@ -343,14 +344,14 @@ bool registry_find_ban(struct registry *registry, const struct address *address,
 
 struct api_keys registry_keys(struct registry *registry, struct arena *arena, const char *name)
 {
-    struct api_keys keys = {0};
-    if (registry == NULL)
+    struct api_keys keys = {};
+    if (registry == nullptr)
         return keys;
     lock_current(registry);
     sqlite3_stmt *list = prepare(
-        registry->view.db, name != NULL ? "SELECT name, plan, created FROM keys WHERE name = ?"
-                                        : "SELECT name, plan, created FROM keys ORDER BY name");
-    if (name != NULL)
+        registry->view.db, name != nullptr ? "SELECT name, plan, created FROM keys WHERE name = ?"
+                                           : "SELECT name, plan, created FROM keys ORDER BY name");
+    if (name != nullptr)
         sqlite3_bind_text(list, 1, name, -1, SQLITE_STATIC);
     while (sqlite3_step(list) == SQLITE_ROW)
         *ARENA_APPEND(arena, &keys) = read_key(list, arena);
@@ -361,8 +362,8 @@ struct api_keys registry_keys(struct registry *registry, struct arena *arena, co
 
 struct manual_bans registry_bans(struct registry *registry, struct arena *arena)
 {
-    struct manual_bans bans = {0};
-    if (registry == NULL)
+    struct manual_bans bans = {};
+    if (registry == nullptr)
         return bans;
     lock_current(registry);
     sqlite3_stmt *list =
@@ -383,7 +384,7 @@ struct manual_bans registry_bans(struct registry *registry, struct arena *arena)
 /* Runs a change, and tells the workers. */
 static int change(struct registry *registry, sqlite3_stmt *statement)
 {
-    if (statement == NULL)
+    if (statement == nullptr)
         return sqlite3_errcode(registry->db);
     sqlite3_busy_timeout(registry->db, WRITE_PATIENCE);
     sqlite3_step(statement);
@@ -399,7 +400,7 @@ static sqlite3_stmt *prepare_for_key(const struct registry *registry, const char
 {
     sqlite3_stmt *statement = prepare(registry->db, sql);
     sqlite3_bind_text(statement, 1, name, -1, SQLITE_STATIC);
-    if (plan != NULL)
+    if (plan != nullptr)
         sqlite3_bind_text(statement, 2, plan, -1, SQLITE_STATIC);
     return statement;
 }
@@ -424,7 +425,7 @@ int registry_move_key(struct registry *registry, const char *name, const char *p
 int registry_revoke_key(struct registry *registry, const char *name)
 {
     return change(registry,
-                  prepare_for_key(registry, "DELETE FROM keys WHERE name = ?", name, NULL));
+                  prepare_for_key(registry, "DELETE FROM keys WHERE name = ?", name, nullptr));
 }
 
 int registry_ban(struct registry *registry, const struct manual_ban *ban)
@@ -449,8 +450,8 @@ bool registry_may_have_plan(const struct store_paths *paths, const char *plan)
 {
     if (access(paths->registry, F_OK) != 0)
         return errno == EACCES;
-    sqlite3 *db = NULL;
-    sqlite3_open_v2(paths->registry, &db, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOFOLLOW, NULL);
+    sqlite3 *db = nullptr;
+    sqlite3_open_v2(paths->registry, &db, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOFOLLOW, nullptr);
     sqlite3_stmt *find = prepare(db, "SELECT 1 FROM keys WHERE plan = ? COLLATE NOCASE");
     sqlite3_bind_text(find, 1, plan, -1, SQLITE_STATIC);
     const bool none = sqlite3_step(find) == SQLITE_DONE;
@@ -462,8 +463,8 @@ bool registry_may_have_plan(const struct store_paths *paths, const char *plan)
 bool registry_has_other_first_config(const struct store_paths *paths,
                                      const struct store_settings *settings)
 {
-    sqlite3 *db = NULL;
-    sqlite3_open_v2(paths->registry, &db, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOFOLLOW, NULL);
+    sqlite3 *db = nullptr;
+    sqlite3_open_v2(paths->registry, &db, SQLITE_OPEN_READONLY | SQLITE_OPEN_NOFOLLOW, nullptr);
     uint64_t id = settings->config_id;
     const struct first_config here = first_config_here(paths, id);
     read_first_config(db, &here, &id);

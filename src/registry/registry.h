@@ -30,7 +30,7 @@ struct registry;
 
 /*
  * With `resident`, lookups use a copy in memory. The config `claimant`, unless it is 0, becomes the
- * store's first if there is none. NULL, and `problem`, if it cannot be opened.
+ * store's first if there is none. nullptr, and `problem`, if it cannot be opened.
  */
 struct registry *registry_open(const struct store_paths *paths, struct host *host, bool resident,
                                uint64_t claimant, struct text *problem);
@@ -42,7 +42,7 @@ const char *registry_problem(const struct registry *registry, int result);
 int registry_settle_secret(struct registry *registry, int64_t name, uint8_t secret[SECRET_SIZE]);
 void registry_replace_secret(struct registry *registry, int64_t name, const uint8_t *secret);
 
-/* The lookups take a NULL registry as an empty one. */
+/* The lookups take a nullptr registry as an empty one. */
 bool registry_find_key(struct registry *registry, struct arena *arena, const char *secret,
                        struct api_key *key);
 /* Finds the ban on `address` that lasts longest. */
@@ -53,7 +53,7 @@ NAMED_LIST(api_keys, struct api_key);
 
 NAMED_LIST(manual_bans, struct manual_ban);
 
-/* The key called `name`, or with NULL, all of them. */
+/* The key called `name`, or with nullptr, all of them. */
 struct api_keys registry_keys(struct registry *registry, struct arena *arena, const char *name);
 struct manual_bans registry_bans(struct registry *registry, struct arena *arena);
 

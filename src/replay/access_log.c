@@ -44,7 +44,7 @@ static int take_month(char **at)
 /* A log has few dates and many lines, so the last one is remembered. -1 for no such day. */
 static int64_t start_of_day(int year, int month, int day)
 {
-    static _Thread_local struct {
+    static thread_local struct {
         int key;
         int64_t start;
     } last;
@@ -106,19 +106,19 @@ static char *take_word(char **at)
     return word;
 }
 
-/* Takes a field in double quotes, undoing \" \\ and \xHH. NULL if there is none. */
+/* Takes a field in double quotes, undoing \" \\ and \xHH. nullptr if there is none. */
 static char *take_quoted(char **at)
 {
     char *start = *at + strspn(*at, " \t");
     if (*start++ != '"')
-        return NULL;
+        return nullptr;
     char *in = start + strcspn(start, "\"\\");
     char *out = in;
     /* Old servers did not escape quotes, so only one before a space closes the field. */
     for (; *in != '\0' && (*in != '"' || (in[1] != '\0' && in[1] != ' ' && in[1] != '\t')); in++) {
         if (in[0] == '\\' && in[1] == 'x' && isxdigit((unsigned char)in[2]) &&
             isxdigit((unsigned char)in[3])) {
-            const long byte = strtol((char[]){in[2], in[3], '\0'}, NULL, 16);
+            const long byte = strtol((char[]){in[2], in[3], '\0'}, nullptr, 16);
             *out++ = (char)(byte != 0 ? byte : '?');
             in += 3;
         } else {
@@ -133,20 +133,21 @@ static char *take_quoted(char **at)
 
 static const char *unless_dash(const char *field)
 {
-    return field != NULL && *field != '\0' && strcmp(field, "-") != 0 && strcmp(field, "\"\"") != 0
+    return field != nullptr && *field != '\0' && strcmp(field, "-") != 0 &&
+                   strcmp(field, "\"\"") != 0
                ? field
-               : NULL;
+               : nullptr;
 }
 
 static bool is_address(const char *word)
 {
-    return address_parse(word, &(struct address){0});
+    return address_parse(word, &(struct address){});
 }
 
 static bool is_host_name(const char *word)
 {
     const char *c = word;
-    while (isalnum((unsigned char)*c) || (*c != '\0' && strchr(".-_:@", *c) != NULL))
+    while (isalnum((unsigned char)*c) || (*c != '\0' && strchr(".-_:@", *c) != nullptr))
         c++;
     return *c == '\0' && isalnum((unsigned char)*word);
 }
@@ -177,7 +178,7 @@ static bool read_request(char *request, struct access *access)
 {
     access->method = take_word(&request);
     char *protocol = strrchr(request, ' ');
-    if (protocol != NULL && string_after(protocol + 1, "HTTP/") != NULL)
+    if (protocol != nullptr && string_after(protocol + 1, "HTTP/") != nullptr)
         *protocol = '\0';
     access->target = request + strspn(request, " ");
     return isalpha((unsigned char)*access->method) && *access->target != '\0';
@@ -185,12 +186,12 @@ static bool read_request(char *request, struct access *access)
 
 const char *access_parse(char *line, struct access *access)
 {
-    *access = (struct access){0};
+    *access = (struct access){};
     char *bracket = line;
-    char *at = NULL;
+    char *at = nullptr;
     do {
         bracket = strchr(bracket, '[');
-        if (bracket == NULL)
+        if (bracket == nullptr)
             return "no time such as [02/Jan/2027:15:00:00 +0000]";
         at = ++bracket;
     } while (!take_time(&at, &access->time));
@@ -198,7 +199,7 @@ const char *access_parse(char *line, struct access *access)
     if (!read_leading_words(line, access))
         return "no client, ident and user before the time";
     char *request = take_quoted(&at);
-    if (request == NULL || !read_request(request, access))
+    if (request == nullptr || !read_request(request, access))
         return "no request such as \"GET /path HTTP/1.1\"";
     at += strspn(at, " \t");
     access->status = (int)take_digits(&at, 3, 3, '\0');
@@ -209,5 +210,5 @@ const char *access_parse(char *line, struct access *access)
     access->referer = unless_dash(take_quoted(&at));
     access->agent = unless_dash(take_quoted(&at));
     access->forwarded = unless_dash(take_quoted(&at));
-    return NULL;
+    return nullptr;
 }

@@ -3,7 +3,7 @@
 
 #include <stdint.h>
 
-/* The strings point into the line. Those after `bytes` may be NULL. */
+/* The strings point into the line. Those after `bytes` may be nullptr. */
 struct access {
     int64_t time;
     const char *client; /* an address or a host name */
@@ -18,5 +18,5 @@ struct access {
     const char *forwarded; /* the field that nginx's "main" format adds */
 };
 
-/* Returns NULL, or what is wrong. Cuts `line` up. */
+/* Returns nullptr, or what is wrong. Cuts `line` up. */
 const char *access_parse(char *line, struct access *access);

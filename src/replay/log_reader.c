@@ -2,7 +2,6 @@
 
 #include <assert.h>
 #include <errno.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -25,8 +24,8 @@ struct log_reader {
 struct log_reader *log_reader_open(const char *path)
 {
     gzFile file = strcmp(path, "-") == 0 ? gzdopen(dup(STDIN_FILENO), "rb") : gzopen(path, "rb");
-    if (file == NULL)
-        return NULL;
+    if (file == nullptr)
+        return nullptr;
     gzbuffer(file, LOG_LINE_MAX);
     struct log_reader *reader = alloc_zeroed(1, sizeof *reader);
     reader->file = file;
@@ -50,8 +49,8 @@ static void inspect_start(struct log_reader *reader)
         if (strncmp(reader->buffer, others[i].magic, strlen(others[i].magic)) == 0)
             reader->problem = others[i].advice;
     }
-    const bool old_mac = memchr(reader->buffer, '\n', reader->end) == NULL &&
-                         memchr(reader->buffer, '\r', reader->end) != NULL;
+    const bool old_mac = memchr(reader->buffer, '\n', reader->end) == nullptr &&
+                         memchr(reader->buffer, '\r', reader->end) != nullptr;
     reader->line_end = old_mac ? '\r' : '\n';
 }
 
@@ -87,16 +86,16 @@ static void skip_filler(struct log_reader *reader)
 char *log_reader_line(struct log_reader *reader, size_t *size)
 {
     bool too_long = false;
-    for (; reader->problem == NULL; fill(reader)) {
+    for (; reader->problem == nullptr; fill(reader)) {
         skip_filler(reader);
         char *line = reader->buffer + reader->start;
         const size_t held = reader->end - reader->start;
         const char *end = memchr(line, reader->line_end, held);
-        *size = end != NULL ? (size_t)(end - line) : held;
+        *size = end != nullptr ? (size_t)(end - line) : held;
         too_long = too_long || *size > LOG_LINE_MAX;
-        if (end != NULL || (reader->ended && (held > 0 || too_long))) {
-            reader->start += *size + (end != NULL);
-            while (*size > 0 && strchr("\r \t\x1a", line[*size - 1]) != NULL)
+        if (end != nullptr || (reader->ended && (held > 0 || too_long))) {
+            reader->start += *size + (end != nullptr);
+            while (*size > 0 && strchr("\r \t\x1a", line[*size - 1]) != nullptr)
                 --*size;
             line[*size] = '\0';
             *size = too_long ? SIZE_MAX : *size;
@@ -107,7 +106,7 @@ char *log_reader_line(struct log_reader *reader, size_t *size)
         if (too_long)
             reader->start = reader->end;
     }
-    return NULL;
+    return nullptr;
 }
 
 const char *log_reader_problem(const struct log_reader *reader)

@@ -1,7 +1,6 @@
 #include "replay/peaks.h"
 
 #include <assert.h>
-#include <stdbool.h>
 #include <stdlib.h>
 
 #include "util/alloc.h"

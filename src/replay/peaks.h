@@ -12,7 +12,7 @@ struct peaks {
     struct peak {
         uint64_t client;
         int64_t use; /* 0 in a free place */
-    } * table;
+    } *table;
     size_t room;
     size_t count;
     int halvings;

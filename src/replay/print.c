@@ -18,7 +18,7 @@ struct finding {
     struct peak_summary peaks;
     bool is_sampled;
     struct top_list hit;
-    const char *suggestion; /* a rate as it would be written, or NULL */
+    const char *suggestion; /* a rate as it would be written, or nullptr */
 };
 
 static struct finding finding_of(struct replay *replay, size_t i)
@@ -32,7 +32,7 @@ static struct finding finding_of(struct replay *replay, size_t i)
         .is_sampled = tally->peaks.halvings > 0,
         .peaks = peaks_finish(&tally->peaks),
     };
-    if (tally->most_refused != NULL)
+    if (tally->most_refused != nullptr)
         finding.hit = top_list(tally->most_refused, &replay->arena, 0);
     const struct rate *rate = &finding.limit->allowances.items[0].rate;
     if (finding.peaks.clients > 0 && rate->amount > 0)
@@ -41,7 +41,7 @@ static struct finding finding_of(struct replay *replay, size_t i)
     return finding;
 }
 
-/* NULL if there is nothing to remark on. */
+/* nullptr if there is nothing to remark on. */
 static const char *remark_on(const struct finding *finding)
 {
     if (finding->allowed + finding->refused == 0)
@@ -50,7 +50,7 @@ static const char *remark_on(const struct finding *finding)
         return "It is never reached in this log.";
     if (refused_percent(finding->counts) > REFUSED_PERCENT_WARNED)
         return "It refuses more than 30% of its requests: is this a flood, or is it too low?";
-    return NULL;
+    return nullptr;
 }
 
 static void print_peaks(struct arena *arena, const struct finding *finding)
@@ -62,7 +62,7 @@ static void print_peaks(struct arena *arena, const struct finding *finding)
         finding->is_sampled ? "about " : "", describe_number(arena, peaks->clients),
         peaks->clients == 1 ? "" : "s", describe_number(arena, peaks->median),
         describe_number(arena, peaks->p99), describe_number(arena, peaks->highest));
-    if (finding->suggestion == NULL)
+    if (finding->suggestion == nullptr)
         return;
     const char *also = "";
     if (limit->algorithm == TOKEN_BUCKET)
@@ -87,7 +87,7 @@ static void print_finding(struct arena *arena, const struct finding *finding)
         print_peaks(arena, finding);
     if (limit->concurrent > 0)
         puts("  Its concurrent is not replayed: a log does not say how long requests ran.");
-    if (remark_on(finding) != NULL)
+    if (remark_on(finding) != nullptr)
         print_toned(TONE_WARNING, arena_printf(arena, "  %s\n", remark_on(finding)));
 
     struct table table = table_new(arena, "llr", "|HIT MOST|REFUSED");
@@ -124,7 +124,7 @@ void replay_print(struct replay *replay)
 
 static void add_finding(struct json *json, const struct finding *finding)
 {
-    json_open_object(json, NULL);
+    json_open_object(json, nullptr);
     json_string(json, "name", finding->limit->name);
     for (enum outcome outcome = 0; outcome < OUTCOMES; outcome++)
         json_integer(json, outcome_names[outcome], finding->counts[outcome]);
@@ -139,7 +139,7 @@ static void add_finding(struct json *json, const struct finding *finding)
     json_string(json, "remark", remark_on(finding));
     json_open_array(json, "hit_most");
     for (size_t i = 0; i < min_size(finding->hit.count, CLIENTS_IN_JSON); i++) {
-        json_open_object(json, NULL);
+        json_open_object(json, nullptr);
         json_integer(json, "refused", finding->hit.items[i].count);
         json_string(json, "client", finding->hit.items[i].label);
         json_close(json);
@@ -164,7 +164,7 @@ void replay_print_json(struct replay *replay)
     json_close(&json);
     json_open_array(&json, "not_replayed");
     for (size_t i = 0; i < replay->skipped.count; i++) {
-        json_open_object(&json, NULL);
+        json_open_object(&json, nullptr);
         json_string(&json, "name", replay->skipped.items[i].limit->name);
         json_string(&json, "reason", replay->skipped.items[i].reason);
         json_close(&json);

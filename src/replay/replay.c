@@ -11,9 +11,9 @@ enum { DEMAND_CLIENTS_MAX = 250000, PARAMS_MAX = 10 };
 
 static bool is_logged(const char *param)
 {
-    static const char *const logged[] = {
-        "HTTP_USER_AGENT", "HTTP_REFERER",   "HTTP_HOST",   "REMOTE_ADDR",
-        "REMOTE_USER",     "REQUEST_METHOD", "REQUEST_URI", NULL};
+    static const char *const logged[] = {"HTTP_USER_AGENT", "HTTP_REFERER", "HTTP_HOST",
+                                         "REMOTE_ADDR",     "REMOTE_USER",  "REQUEST_METHOD",
+                                         "REQUEST_URI",     nullptr};
     return string_index(param, logged, strcmp) >= 0;
 }
 
@@ -38,7 +38,7 @@ static bool patterns_are_logged(const struct limit *limit)
     return logged;
 }
 
-/* NULL if a log can drive it. */
+/* nullptr if a log can drive it. */
 static const char *why_not(struct arena *arena, const struct limit *limit)
 {
     bool has_rate = false;
@@ -57,7 +57,7 @@ static const char *why_not(struct arena *arena, const struct limit *limit)
         if (limit->refund.items[i].kind != TEST_STATUS)
             return "its refund needs more of the response than a log holds";
     }
-    return patterns_are_logged(limit) ? NULL
+    return patterns_are_logged(limit) ? nullptr
                                       : "it tests a header or param that a log does not hold";
 }
 
@@ -69,7 +69,7 @@ void replay_open(struct replay *replay, const struct config *config)
     for (size_t i = 0; i < config->limits.count; i++) {
         const struct limit *limit = &config->limits.items[i];
         const char *reason = why_not(&replay->arena, limit);
-        if (reason != NULL)
+        if (reason != nullptr)
             *ARENA_APPEND(&replay->arena, &replay->skipped) = (struct skipped_limit){limit, reason};
         else
             *ARENA_APPEND(&replay->arena, &driven->limits) = *limit;
@@ -105,7 +105,7 @@ static const char *address_for_name(struct arena *arena, const char *name)
 static void add_param(struct arena *arena, struct strings *params, const char *name,
                       const char *value)
 {
-    if (value == NULL)
+    if (value == nullptr)
         return;
     char *param = arena_alloc(arena, strlen(name) + strlen(value) + 2);
     stpcpy(stpcpy(stpcpy(param, name), "="), value);
@@ -125,7 +125,7 @@ static const char *const *params_of(const struct replay *replay, const struct ac
     add_param(arena, &params, "HTTP_REFERER", access->referer);
     if (replay->config.server.proxies.trusted.count > 0)
         add_param(arena, &params, "HTTP_X_FORWARDED_FOR", access->forwarded);
-    if (access->user != NULL && access->status != 401) { /* servers also log names that failed */
+    if (access->user != nullptr && access->status != 401) { /* servers also log names that failed */
         add_param(arena, &params, "REMOTE_USER", access->user);
         add_param(arena, &params, "AUTH_TYPE", "Basic");
     }
@@ -178,10 +178,10 @@ static void count_outcome(const struct decision *decision, const struct ruling *
         tally->counts[outcome]++;
     if (!ruling_objects(ruling))
         return;
-    if (tally->most_refused == NULL)
+    if (tally->most_refused == nullptr)
         tally->most_refused = alloc_zeroed(1, sizeof *tally->most_refused);
     const char *label = reading_client(decision, ruling_reading(ruling));
-    if (name != NULL && decision->client.user == NULL)
+    if (name != nullptr && decision->client.user == nullptr)
         label = name;
     /* The time stands still, so that the log's start weighs as much as its end. */
     const uint64_t id = store_hash(decision->limiter->store, label);
@@ -196,7 +196,7 @@ struct decision replay_request(struct replay *replay, const struct access *acces
         replay->first_time = access->time;
     replay->last_time = access->time;
 
-    const bool is_named = !address_parse(access->client, &(struct address){0});
+    const bool is_named = !address_parse(access->client, &(struct address){});
     struct request request;
     request_init(&request, arena, params_of(replay, access, is_named, arena), true);
     const struct decision decision = limiter_decide(&replay->limiter, &request, DECIDE_NO_SLOTS);
@@ -209,7 +209,7 @@ struct decision replay_request(struct replay *replay, const struct access *acces
     for (size_t i = 0; i < decision.rulings.count; i++) {
         const struct ruling *ruling = &decision.rulings.items[i];
         struct replay_tally *tally = &replay->tallies[ruling->limit - replay->config.limits.items];
-        count_outcome(&decision, ruling, is_named ? access->client : NULL, tally);
+        count_outcome(&decision, ruling, is_named ? access->client : nullptr, tally);
         count_demand(replay, &ruling->own, &usage, tally);
     }
     return limiter_settle(&(struct settlement){.decision = decision}, &usage).decision;

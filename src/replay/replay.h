@@ -7,7 +7,7 @@
 
 struct replay_tally {
     int64_t counts[OUTCOMES];
-    struct top *most_refused; /* NULL until there is one */
+    struct top *most_refused; /* nullptr until there is one */
     struct peaks peaks;
 };
 

@@ -14,12 +14,12 @@
 #include "util/number.h"
 
 /* The time of a run's line before the first is read, and after the last. */
-#define UNREAD INT64_MIN
-#define ENDED  INT64_MAX
+static constexpr int64_t UNREAD = INT64_MIN;
+static constexpr int64_t ENDED = INT64_MAX;
 
 struct run {
     struct dated_line line;
-    FILE *file; /* NULL for the buffer */
+    FILE *file; /* nullptr for the buffer */
     char *text;
     size_t text_room;
 };
@@ -40,7 +40,7 @@ struct sorter {
 struct sorter *sorter_new(size_t memory)
 {
     struct sorter *sorter = alloc_zeroed(1, sizeof *sorter);
-    *sorter = (struct sorter){.lines = alloc_resize(NULL, memory, 1), .memory = memory};
+    *sorter = (struct sorter){.lines = alloc_resize(nullptr, memory, 1), .memory = memory};
     return sorter;
 }
 
@@ -63,7 +63,7 @@ static void start_run(struct sorter *sorter, FILE *file)
 static bool spill(struct sorter *sorter)
 {
     FILE *file = file_scratch();
-    if (file == NULL)
+    if (file == nullptr)
         return false;
     start_run(sorter, file);
     for (const struct dated_line *line = sorter->lines; line < sorter->lines + sorter->count;
@@ -92,7 +92,7 @@ bool sorter_add(struct sorter *sorter, const struct dated_line *line)
 
 static bool advance(struct sorter *sorter, struct run *run)
 {
-    if (run->file == NULL) {
+    if (run->file == nullptr) {
         if (sorter->taken == sorter->count)
             return false;
         run->line = sorter->lines[sorter->taken++];
@@ -121,7 +121,7 @@ static void sink_first(struct run *runs, size_t count)
 const struct dated_line *sorter_next(struct sorter *sorter)
 {
     if (!sorter->is_merging)
-        start_run(sorter, NULL);
+        start_run(sorter, nullptr);
     sorter->is_merging = true;
     struct run *first = &sorter->runs[0];
     do {
@@ -129,7 +129,7 @@ const struct dated_line *sorter_next(struct sorter *sorter)
             first->line.time = ENDED;
         sink_first(sorter->runs, sorter->run_count);
     } while (first->line.time == UNREAD);
-    return first->line.time != ENDED && sorter->error == 0 ? &first->line : NULL;
+    return first->line.time != ENDED && sorter->error == 0 ? &first->line : nullptr;
 }
 
 int sorter_error(const struct sorter *sorter)
@@ -140,7 +140,7 @@ int sorter_error(const struct sorter *sorter)
 void sorter_free(struct sorter *sorter)
 {
     for (size_t i = 0; i < sorter->run_count; i++) {
-        if (sorter->runs[i].file != NULL)
+        if (sorter->runs[i].file != nullptr)
             fclose(sorter->runs[i].file);
         free(sorter->runs[i].text);
     }

@@ -1,7 +1,6 @@
 /* Puts any number of log lines in order, in bounded memory: by time, then by file and number. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -16,7 +15,7 @@ struct dated_line {
 struct sorter *sorter_new(size_t memory);
 /* Copies the line. False sets errno. */
 bool sorter_add(struct sorter *sorter, const struct dated_line *line);
-/* After the last sorter_add: each line in turn, valid until the next call. Then NULL. */
+/* After the last sorter_add: each line in turn, valid until the next call. Then nullptr. */
 const struct dated_line *sorter_next(struct sorter *sorter);
 /* 0, or the errno that ended the lines early. */
 int sorter_error(const struct sorter *sorter);

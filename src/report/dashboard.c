@@ -9,8 +9,12 @@
 
 enum { BANS_SHOWN = 25, MATCHES_SHOWN = 3, BARS_MAX = 96, CHART_HEIGHT = 100 };
 
-EMBED_FILE(dashboard_html, "report/dashboard.html");
-EMBED_FILE(dashboard_css, "report/dashboard.css");
+static const char dashboard_html[] = {
+#embed "dashboard.html" suffix(, 0)
+};
+static const char dashboard_css[] = {
+#embed "dashboard.css" suffix(, 0)
+};
 
 struct bar {
     int64_t passed;
@@ -112,7 +116,7 @@ static void write_tile(struct text *out, const char *class, const char *value, c
 
 static void write_warning(struct text *out, const char *warning)
 {
-    if (warning == NULL)
+    if (warning == nullptr)
         return;
     text_put(out, "<section><p class=no>");
     text_html(out, warning);

@@ -15,14 +15,14 @@ static const struct {
     [TOP_HEAVIEST] = {"requests", "CLIENT|LIMIT|REQUESTS|LAST SEEN|A PATH"},
 };
 
-/* NULL if the config no longer has the client's limit. */
+/* nullptr if the config no longer has the client's limit. */
 static const char *limit_name(const struct config *config, const struct top_client *client)
 {
     for (size_t i = 0; i < config->limits.count; i++) {
         if (config->limits.items[i].host_id == client->limit)
             return config->limits.items[i].name;
     }
-    return NULL;
+    return nullptr;
 }
 
 static struct top_list top_clients(const struct limiter *limiter, struct arena *arena,
@@ -31,7 +31,7 @@ static struct top_list top_clients(const struct limiter *limiter, struct arena *
     struct top_list list = top_list(host_top(limiter->store->host, which), arena, clock_wall());
     size_t kept = 0;
     for (size_t i = 0; i < list.count && kept < most; i++) {
-        if (limit_name(limiter->config, &list.items[i]) != NULL)
+        if (limit_name(limiter->config, &list.items[i]) != nullptr)
             list.items[kept++] = list.items[i];
     }
     list.count = kept;
@@ -61,7 +61,7 @@ void top_json(const struct limiter *limiter, struct arena *arena, enum top_name 
     json_open_array(json, name);
     for (size_t i = 0; i < list.count; i++) {
         const struct top_client *client = &list.items[i];
-        json_open_object(json, NULL);
+        json_open_object(json, nullptr);
         json_string(json, "limit", limit_name(limiter->config, client));
         json_string(json, "client", client->label);
         json_integer(json, wordings[which].member, client->count);
@@ -87,7 +87,7 @@ struct table bans_table(const struct limiter *limiter, struct arena *arena,
     for (size_t i = 0; i < min_size(automatic->count, most); i++) {
         const struct automatic_ban *ban = &automatic->items[i];
         const struct limit *limit = config_limit(limiter->config, ban->limit);
-        const bool in_force = limit != NULL && !limit->dry_run && limit->ban.duration > 0;
+        const bool in_force = limit != nullptr && !limit->dry_run && limit->ban.duration > 0;
         table_add(&table, ban->label);
         table_add(&table,
                   arena_printf(arena, "limit %s%s", ban->limit, in_force ? "" : " (not enforced)"));

@@ -43,7 +43,7 @@ static void write_stores(struct text *out, const struct overview *overview)
     introduce(out, "store_up", "gauge", "Whether the store works.");
     for (size_t i = 0; i < overview->stores.count; i++)
         text_printf(out, "fcgilimit_store_up{store=\"%s\"} %d\n", stores[i].name,
-                    stores[i].problem == NULL);
+                    stores[i].problem == nullptr);
     introduce(out, "store_errors_total", "counter", "Transactions that the store could not make.");
     for (size_t i = 0; i < overview->stores.count; i++)
         text_printf(out, "fcgilimit_store_errors_total{store=\"%s\"} %" PRId64 "\n", stores[i].name,

@@ -75,7 +75,7 @@ struct overview overview_take(const struct limiter *limiter, struct arena *arena
             tier_names[tier], store_problem(store, tier, arena), store_errors(store, tier)};
     /* Redis has no such bound, so while it works nobody overflows. */
     const bool is_bounded =
-        store->first_tier != TIER_REDIS || overview.stores.items[0].problem != NULL;
+        store->first_tier != TIER_REDIS || overview.stores.items[0].problem != nullptr;
     const struct config *config = limiter->config;
     for (size_t i = 0; i < config->limits.count; i++) {
         struct limit_view view = view_of(store, &config->limits.items[i], overview.minute);
@@ -91,7 +91,7 @@ const char *format_time(struct arena *arena, int64_t wall)
     const time_t seconds = wall / SECOND;
     struct tm date;
     char text[40] = "";
-    if (gmtime_r(&seconds, &date) != NULL)
+    if (gmtime_r(&seconds, &date) != nullptr)
         strftime(text, sizeof text, "%Y-%m-%d %H:%M UTC", &date);
     return arena_string(arena, text);
 }

@@ -8,11 +8,11 @@ enum { RECENT_MINUTES = 15, REFUSED_PERCENT_WARNED = 30 };
 
 struct limit_view {
     const struct limit *limit;
-    const struct limit_stats *stats; /* NULL if it has met no request */
+    const struct limit_stats *stats; /* nullptr if it has met no request */
     int64_t totals[OUTCOMES];
     int64_t recent[OUTCOMES];
     int64_t clients;
-    const char *warning; /* for the admin, or NULL */
+    const char *warning; /* for the admin, or nullptr */
     struct crowd crowd;
     int64_t concurrent; /* the setting, or what `auto` comes to now */
 };
@@ -21,7 +21,7 @@ extern const char *const bound_names[];
 
 struct store_view {
     const char *name;
-    const char *problem; /* NULL while it works */
+    const char *problem; /* nullptr while it works */
     int64_t errors;
 };
 

@@ -11,7 +11,7 @@ struct table table_new(struct arena *arena, const char *alignment, const char *t
 {
     struct table table = {.arena = arena, .alignment = alignment};
     char *rest = arena_string(arena, titles);
-    for (const char *title; (title = strsep(&rest, "|")) != NULL;)
+    for (const char *title; (title = strsep(&rest, "|")) != nullptr;)
         table_add_toned(&table, title, TONE_TITLE);
     assert(table.cells.count == strlen(alignment) && table.cells.count <= TABLE_COLUMNS_MAX);
     return table;
@@ -19,7 +19,7 @@ struct table table_new(struct arena *arena, const char *alignment, const char *t
 
 void table_add_toned(struct table *table, const char *text, enum tone tone)
 {
-    struct text safe = {0};
+    struct text safe = {};
     text_printable(&safe, text, "");
     *ARENA_APPEND(table->arena, &table->cells) =
         (struct cell){text_keep(&safe, table->arena), tone};
@@ -51,7 +51,7 @@ void print_toned(enum tone tone, const char *text)
 {
     static const char *const codes[] = {"", "1", "32", "33", "31"};
     const char *no_colour = getenv("NO_COLOR");
-    if (tone != TONE_PLAIN && (no_colour == NULL || *no_colour == '\0') && isatty(STDOUT_FILENO))
+    if (tone != TONE_PLAIN && (no_colour == nullptr || *no_colour == '\0') && isatty(STDOUT_FILENO))
         printf("\033[%sm%s\033[0m", codes[tone], text);
     else
         fputs(text, stdout);
@@ -68,7 +68,7 @@ static int width_of(const char *text)
 void table_print(const struct table *table)
 {
     const size_t columns = columns_of(table);
-    int widths[TABLE_COLUMNS_MAX] = {0};
+    int widths[TABLE_COLUMNS_MAX] = {};
     for (size_t i = 0; i < table->cells.count; i++) {
         const int width = width_of(table->cells.items[i].text);
         if (width > widths[i % columns])

@@ -16,7 +16,7 @@ struct table {
         struct cell {
             const char *text;
             enum tone tone;
-        } * items;
+        } *items;
         size_t count;
     } cells;
 };

@@ -21,21 +21,21 @@ static bool parse_bare(const char *text, struct address *address)
 bool address_parse(const char *text, struct address *address)
 {
     char copy[80];
-    if (memccpy(copy, text, '\0', sizeof copy) == NULL)
+    if (memccpy(copy, text, '\0', sizeof copy) == nullptr)
         return false;
 
     char *host = copy;
     char *port = strchr(copy, ':');
     if (copy[0] == '[') {
         char *close = strchr(++host, ']');
-        if (close == NULL || (close[1] != '\0' && close[1] != ':'))
+        if (close == nullptr || (close[1] != '\0' && close[1] != ':'))
             return false;
         *close = '\0';
-        port = close[1] == ':' ? close + 1 : NULL;
+        port = close[1] == ':' ? close + 1 : nullptr;
     } else if (port != strrchr(copy, ':')) {
-        port = NULL;
+        port = nullptr;
     }
-    if (port != NULL) {
+    if (port != nullptr) {
         /* RFC 7239 lets a proxy hide the port behind a name that starts with "_". */
         if (!string_consists_of(port + 1, DIGITS) && port[1] != '_')
             return false;
@@ -53,7 +53,7 @@ bool address_is_ipv4(const struct address *address)
 static bool is_in_any(const struct address *address, const char *const *ranges)
 {
     struct network network;
-    for (; *ranges != NULL; ranges++) {
+    for (; *ranges != nullptr; ranges++) {
         if (network_parse(*ranges, &network) && network_contains(&network, address))
             return true;
     }
@@ -62,15 +62,15 @@ static bool is_in_any(const struct address *address, const char *const *ranges)
 
 bool address_is_loopback(const struct address *address)
 {
-    static const char *const ranges[] = {"127.0.0.0/8", "::1", NULL};
+    static const char *const ranges[] = {"127.0.0.0/8", "::1", nullptr};
     return is_in_any(address, ranges);
 }
 
 bool address_is_private(const struct address *address)
 {
-    static const char *const ranges[] = {
-        "10.0.0.0/8",     "172.16.0.0/12", "192.168.0.0/16", "100.64.0.0/10",
-        "169.254.0.0/16", "fc00::/7",      "fe80::/10",      NULL};
+    static const char *const ranges[] = {"10.0.0.0/8",    "172.16.0.0/12",  "192.168.0.0/16",
+                                         "100.64.0.0/10", "169.254.0.0/16", "fc00::/7",
+                                         "fe80::/10",     nullptr};
     return address_is_loopback(address) || is_in_any(address, ranges);
 }
 
@@ -104,7 +104,8 @@ bool network_parse(const char *text, struct network *network)
     if (*slash == '/') {
         if (!string_consists_of(slash + 1, DIGITS) || strlen(slash + 1) > 3)
             return false;
-        bits = strtol(slash + 1, NULL, 10) + (strchr(host, ':') == NULL ? IPV4_OFFSET_BITS : 0);
+        bits =
+            strtol(slash + 1, nullptr, 10) + (strchr(host, ':') == nullptr ? IPV4_OFFSET_BITS : 0);
     }
     if (bits > ADDRESS_BITS)
         return false;
@@ -185,6 +186,6 @@ void network_set_sort(struct network_set *set)
 
 bool network_set_contains(const struct network_set *set, const struct address *address)
 {
-    return set->count > 0 &&
-           bsearch(address, set->items, set->count, sizeof *set->items, compare_to_network) != NULL;
+    return set->count > 0 && bsearch(address, set->items, set->count, sizeof *set->items,
+                                     compare_to_network) != nullptr;
 }

@@ -1,7 +1,6 @@
 /* IP addresses, networks and sets of them. An IPv4 address is held in its IPv6-mapped form. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 #include "util/alloc.h"

@@ -11,19 +11,19 @@ struct jar {
     char *rest; /* of the header line in hand */
 };
 
-/* Returns the next cookie's name, or NULL. */
+/* Returns the next cookie's name, or nullptr. */
 static char *next_cookie(struct jar *jar, char **value)
 {
     for (;;) {
-        if (jar->rest == NULL) {
+        if (jar->rest == nullptr) {
             const char *line = request_next_param(jar->request, "HTTP_COOKIE", &jar->cursor);
-            if (line == NULL)
-                return NULL;
+            if (line == nullptr)
+                return nullptr;
             jar->rest = arena_string(jar->request->arena, line);
         }
         *value = strsep(&jar->rest, ";,"); /* Apache joins two Cookie lines with a comma */
         char *name = strsep(value, "=");
-        if (*value != NULL)
+        if (*value != nullptr)
             return string_trim(name);
     }
 }
@@ -31,12 +31,12 @@ static char *next_cookie(struct jar *jar, char **value)
 const char *cookie_as_sent(const struct request *request, const char *name)
 {
     struct jar jar = {.request = request};
-    char *value = NULL;
-    for (const char *found; (found = next_cookie(&jar, &value)) != NULL;) {
+    char *value = nullptr;
+    for (const char *found; (found = next_cookie(&jar, &value)) != nullptr;) {
         if (strcmp(found, name) == 0)
             return value;
     }
-    return NULL;
+    return nullptr;
 }
 
 /* PHP and CGI.pm decode %XX, and Python drops quotes. */
@@ -44,7 +44,7 @@ const char *cookie_decode(struct arena *arena, const char *value)
 {
     char *decoded = unquoted(arena_string(arena, value));
     percent_decode(decoded, false);
-    for (char *space = decoded; (space = strchr(space, ' ')) != NULL;)
+    for (char *space = decoded; (space = strchr(space, ' ')) != nullptr;)
         *space = '+';
     return decoded;
 }
@@ -52,24 +52,24 @@ const char *cookie_decode(struct arena *arena, const char *value)
 /* Python reads "\162" as "r". */
 static bool has_escape(const char *value)
 {
-    return value[strspn(value, " \t")] == '"' && strchr(value, '\\') != NULL;
+    return value[strspn(value, " \t")] == '"' && strchr(value, '\\') != nullptr;
 }
 
 const char *cookie_as_read(const struct request *request, const char *name)
 {
     const char *wanted = field_name_in_php(arena_string(request->arena, name));
-    const char *sole = NULL;
+    const char *sole = nullptr;
     struct jar jar = {.request = request};
-    char *value = NULL;
-    for (char *found; (found = next_cookie(&jar, &value)) != NULL;) {
+    char *value = nullptr;
+    for (char *found; (found = next_cookie(&jar, &value)) != nullptr;) {
         percent_decode(found, true);
         if (!field_is_named(field_name_in_php(found), wanted))
             continue;
         const char *decoded = cookie_decode(request->arena, value);
         /* Of two, PHP takes the first and Python the last. */
-        if (has_escape(value) || (sole != NULL && strcmp(sole, decoded) != 0))
-            return NULL;
+        if (has_escape(value) || (sole != nullptr && strcmp(sole, decoded) != 0))
+            return nullptr;
         sole = decoded;
     }
-    return sole != NULL ? sole : "";
+    return sole != nullptr ? sole : "";
 }

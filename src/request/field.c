@@ -14,7 +14,7 @@ static bool cut_after_indexes(char *name)
 {
     char *first = strchrnul(name, '[');
     char *end = first;
-    for (char *close; *end == '[' && (close = strchr(end, ']')) != NULL;)
+    for (char *close; *end == '[' && (close = strchr(end, ']')) != nullptr;)
         end = close + 1;
     if (end > first)
         *end = '\0';
@@ -26,7 +26,7 @@ char *field_name_in_php(char *name)
 {
     name += strspn(name, " ");
     const char *replaced = cut_after_indexes(name) ? " ." : " .[";
-    for (char *c = name; (c = strpbrk(c, replaced)) != NULL;)
+    for (char *c = name; (c = strpbrk(c, replaced)) != nullptr;)
         *c = '_';
     return name;
 }

@@ -1,8 +1,6 @@
 /* A named value from a client, under one spelling for all that some app reads as the same. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "util/alloc.h"
 
 struct field {

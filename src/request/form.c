@@ -21,25 +21,25 @@ static enum body_kind body_kind_of(const struct request *request)
 {
     const char *type = request_param(request, "CONTENT_TYPE");
     const char *first = request_first_param(request, "CONTENT_TYPE");
-    if (first != NULL && strcmp(first, type != NULL ? type : "") != 0)
+    if (first != nullptr && strcmp(first, type != nullptr ? type : "") != 0)
         return BODY_UNCLEAR;
-    if (type == NULL) /* CGI.pm and Python take that for a form */
+    if (type == nullptr) /* CGI.pm and Python take that for a form */
         return BODY_URLENCODED;
     const char *essence = string_trim(arena_copy(request->arena, type, strcspn(type, ";")));
     if (string_is(essence, "multipart/form-data"))
         return BODY_MULTIPART;
-    if (strcasestr(type, "multipart") != NULL)
+    if (strcasestr(type, "multipart") != nullptr)
         return BODY_UNCLEAR;
     if (string_is(essence, "application/x-www-form-urlencoded"))
         return BODY_URLENCODED;
-    return is_media_type(essence) && strcasestr(type, "urlencoded") == NULL ? BODY_NO_FORM
-                                                                            : BODY_UNCLEAR;
+    return is_media_type(essence) && strcasestr(type, "urlencoded") == nullptr ? BODY_NO_FORM
+                                                                               : BODY_UNCLEAR;
 }
 
 static bool read_whole_body(struct request *request)
 {
     const long long length = request_content_length(request);
-    if (length > FORM_BODY_MAX || request_param(request, "HTTP_CONTENT_ENCODING") != NULL)
+    if (length > FORM_BODY_MAX || request_param(request, "HTTP_CONTENT_ENCODING") != nullptr)
         return false;
     request_read_ahead(request, (length > 0 ? (size_t)length : FORM_BODY_MAX) + 1);
     return request->body.ended && !request->body.broken;
@@ -49,9 +49,9 @@ static bool read_whole_body(struct request *request)
 static bool claims_odd_boundaries(const struct request *request)
 {
     const char *agent = request_first_param(request, "HTTP_USER_AGENT");
-    return agent != NULL &&
-           (strcasestr(agent, "DreamPassport") != NULL ||
-            (strcasestr(agent, "MSIE") != NULL && strcasestr(agent, "Mac") != NULL));
+    return agent != nullptr &&
+           (strcasestr(agent, "DreamPassport") != nullptr ||
+            (strcasestr(agent, "MSIE") != nullptr && strcasestr(agent, "Mac") != nullptr));
 }
 
 static bool add_parts(struct request *request, struct fields *fields)
@@ -89,12 +89,12 @@ static bool add_body_fields(struct request *request, struct fields *fields)
 static bool add_query_fields(const struct request *request, struct fields *fields)
 {
     const char *own = request_param(request, "QUERY_STRING");
-    const bool has_none = own == NULL || strcmp(own, "0") == 0;
+    const bool has_none = own == nullptr || strcmp(own, "0") == 0;
     bool certain = urlencoded_read_query(request->arena, request->query, fields);
-    for (const char *const *param = request->params; certain && *param != NULL; param++) {
+    for (const char *const *param = request->params; certain && *param != nullptr; param++) {
         const char *query =
             string_after(has_none ? param_before_redirects(*param) : *param, "QUERY_STRING=");
-        if (query != NULL && strcmp(query, request->query) != 0)
+        if (query != nullptr && strcmp(query, request->query) != 0)
             certain = urlencoded_read_query(request->arena, query, fields);
     }
     return certain;
@@ -102,7 +102,7 @@ static bool add_query_fields(const struct request *request, struct fields *field
 
 const struct form *request_form(struct request *request)
 {
-    if (request->form == NULL) {
+    if (request->form == nullptr) {
         struct form *form = request->form = arena_alloc(request->arena, sizeof *form);
         form->in_doubt =
             !add_query_fields(request, &form->fields) || !add_body_fields(request, &form->fields);
@@ -113,16 +113,17 @@ const struct form *request_form(struct request *request)
 static char *column_copy(struct arena *arena, sqlite3_stmt *row, int column)
 {
     const char *text = (const char *)sqlite3_column_text(row, column);
-    return arena_string(arena, text != NULL ? text : "");
+    return arena_string(arena, text != nullptr ? text : "");
 }
 
 /* False unless the body is JSON. */
 static bool add_json_members(struct arena *arena, const struct body *body, struct fields *fields)
 {
-    sqlite3 *db = NULL;
-    sqlite3_stmt *members = NULL;
+    sqlite3 *db = nullptr;
+    sqlite3_stmt *members = nullptr;
     sqlite3_open(":memory:", &db);
-    int result = sqlite3_prepare_v2(db, "SELECT key, value FROM json_each(?)", -1, &members, NULL);
+    int result =
+        sqlite3_prepare_v2(db, "SELECT key, value FROM json_each(?)", -1, &members, nullptr);
     if (result == SQLITE_OK) {
         sqlite3_bind_text(members, 1, body->ahead, (int)body->ahead_size, SQLITE_STATIC);
         while ((result = sqlite3_step(members)) == SQLITE_ROW) {
@@ -157,7 +158,7 @@ static bool agree(struct arena *arena, const struct fields *fields, const char *
         if (!field_is_named(fields->items[i].name, name))
             continue;
         const char *value = field_fold(arena, fields->items[i].value);
-        if (*sole != NULL && strcmp(*sole, value) != 0)
+        if (*sole != nullptr && strcmp(*sole, value) != 0)
             return false;
         *sole = value;
     }
@@ -167,10 +168,10 @@ static bool agree(struct arena *arena, const struct fields *fields, const char *
 const char *request_sole_value(struct request *request, const char *name)
 {
     const struct form *form = request_form(request);
-    struct fields members = {0};
-    const char *sole = NULL;
+    struct fields members = {};
+    const char *sole = nullptr;
     const bool certain = !form->in_doubt && add_other_body(request, &members) &&
                          agree(request->arena, &form->fields, name, &sole) &&
                          agree(request->arena, &members, name, &sole);
-    return certain && sole != NULL && *sole != '\0' ? sole : NULL;
+    return certain && sole != nullptr && *sole != '\0' ? sole : nullptr;
 }

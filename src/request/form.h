@@ -17,7 +17,8 @@ struct form {
 
 const struct form *request_form(struct request *request);
 
-/* The one value of a field or of a JSON body's top-level member, folded; NULL if in any doubt. */
+/* The one value of a field or of a JSON body's top-level member, folded; nullptr if in any doubt.
+ */
 const char *request_sole_value(struct request *request, const char *name);
 
 /* The formats. Each returns false if the text is not written as browsers write it. */

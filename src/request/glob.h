@@ -1,7 +1,6 @@
 /* Wildcards, ignoring case. The time is at most the pattern's length times the text's. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 enum { GLOB_MAX = 4096 };

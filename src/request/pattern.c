@@ -21,7 +21,7 @@ static char *next_word(char **rest)
     }
     *rest = in + (*in != '\0');
     *out = '\0';
-    return in > word ? word : NULL;
+    return in > word ? word : nullptr;
 }
 
 static const char *parse_param_test(struct arena *arena, char *word, struct pattern *pattern)
@@ -31,54 +31,54 @@ static const char *parse_param_test(struct arena *arena, char *word, struct patt
     if (!string_consists_of(name, ALPHANUMERIC "-_"))
         return "expected a name and a value, as in header:User-Agent=*BadBot*";
     *ARENA_APPEND(arena, &pattern->params) = (struct value_test){
-        .name = string_after(word, "env:") != NULL ? name : header_param(arena, name),
+        .name = string_after(word, "env:") != nullptr ? name : header_param(arena, name),
         .glob = glob,
     };
-    return NULL;
+    return nullptr;
 }
 
 static const char *parse_fields(struct arena *arena, char *query, struct pattern *pattern)
 {
-    for (char *glob; (glob = strsep(&query, "&;")) != NULL;) {
+    for (char *glob; (glob = strsep(&query, "&;")) != nullptr;) {
         const bool absent = *glob == '!';
         char *name = strsep(&glob, "=") + absent;
-        if (*name == '\0' || (absent && glob != NULL))
+        if (*name == '\0' || (absent && glob != nullptr))
             return "a field is written name, name=value or !name";
         percent_decode(name, true);
-        if (glob != NULL)
+        if (glob != nullptr)
             percent_decode(glob, true);
         *ARENA_APPEND(arena, &pattern->fields) =
             (struct value_test){field_name(name), glob, absent};
     }
-    return NULL;
+    return nullptr;
 }
 
 static const char *parse_location(struct arena *arena, char *word, struct pattern *pattern)
 {
-    if (pattern->path != NULL || pattern->fields.count > 0)
+    if (pattern->path != nullptr || pattern->fields.count > 0)
         return "one path a line: repeat the setting for each";
     char *query = word;
     word = strsep(&query, "?");
-    if (string_after(word, "http://") != NULL || string_after(word, "https://") != NULL)
+    if (string_after(word, "http://") != nullptr || string_after(word, "https://") != nullptr)
         word = strchr(word, '/') + 2;
     char *slash = strchr(word, '/');
-    if (slash == NULL && *word != '\0')
+    if (slash == nullptr && *word != '\0')
         return "a path starts with a slash, as in /login";
-    if (strpbrk(word, "^$\\") != NULL || strstr(word, "/.*") != NULL)
+    if (strpbrk(word, "^$\\") != nullptr || strstr(word, "/.*") != nullptr)
         return "patterns are not regular expressions: * is any text in a segment, ** any path";
-    if (slash != NULL && slash > word) {
+    if (slash != nullptr && slash > word) {
         const size_t size = (size_t)(slash - word);
         pattern->host = arena_copy(arena, word, *word == '[' ? size : strcspn(word, ":/"));
-        if (strpbrk(pattern->host, ".*[") == NULL && !string_is(pattern->host, "localhost"))
+        if (strpbrk(pattern->host, ".*[") == nullptr && !string_is(pattern->host, "localhost"))
             return "a path starts with a slash, or with a host such as example.org/";
     }
-    if (slash != NULL) {
+    if (slash != nullptr) {
         percent_decode(slash, false);
         path_normalize(slash);
         pattern->path = slash;
         pattern->segments = path_segments(slash);
     }
-    return query != NULL ? parse_fields(arena, query, pattern) : NULL;
+    return query != nullptr ? parse_fields(arena, query, pattern) : nullptr;
 }
 
 static const char *parse_methods(struct arena *arena, char *list, struct pattern *pattern)
@@ -86,8 +86,8 @@ static const char *parse_methods(struct arena *arena, char *list, struct pattern
     static const char *const known[] = {
         "GET",     "HEAD",     "POST",      "PUT",   "DELETE",     "PATCH", "OPTIONS", "TRACE",
         "CONNECT", "PROPFIND", "PROPPATCH", "MKCOL", "COPY",       "MOVE",  "LOCK",    "UNLOCK",
-        "REPORT",  "SEARCH",   "QUERY",     "PURGE", "MKCALENDAR", NULL};
-    for (const char *method; (method = strsep(&list, ",")) != NULL;) {
+        "REPORT",  "SEARCH",   "QUERY",     "PURGE", "MKCALENDAR", nullptr};
+    for (const char *method; (method = strsep(&list, ",")) != nullptr;) {
         if (*method == '\0')
             continue;
         if (string_index(method, known, strcasecmp) < 0)
@@ -97,7 +97,7 @@ static const char *parse_methods(struct arena *arena, char *list, struct pattern
                                 method);
         *ARENA_APPEND(arena, &pattern->methods) = method;
     }
-    return NULL;
+    return nullptr;
 }
 
 const char *pattern_parse(struct arena *arena, const char *text, struct pattern *pattern)
@@ -105,18 +105,18 @@ const char *pattern_parse(struct arena *arena, const char *text, struct pattern 
     *pattern = (struct pattern){.text = arena_string(arena, text)};
     if (strlen(text) > GLOB_MAX)
         return "the pattern is too long";
-    const char *problem = NULL;
+    const char *problem = nullptr;
     char *rest = arena_string(arena, text);
-    for (char *word; problem == NULL && (word = next_word(&rest)) != NULL;) {
-        if (string_after(word, "header:") != NULL || string_after(word, "env:") != NULL)
+    for (char *word; problem == nullptr && (word = next_word(&rest)) != nullptr;) {
+        if (string_after(word, "header:") != nullptr || string_after(word, "env:") != nullptr)
             problem = parse_param_test(arena, word, pattern);
-        else if (strpbrk(word, "/?") != NULL)
+        else if (strpbrk(word, "/?") != nullptr)
             problem = parse_location(arena, word, pattern);
         else
             problem = parse_methods(arena, word, pattern);
     }
     const size_t tests = pattern->methods.count + pattern->params.count + pattern->fields.count;
-    if (problem == NULL && tests == 0 && pattern->path == NULL)
+    if (problem == nullptr && tests == 0 && pattern->path == nullptr)
         return "expected a pattern, such as /login";
     return problem;
 }
@@ -148,7 +148,7 @@ struct tally {
 static void tally_value(struct tally *tally, const struct value_test *test, const char *value)
 {
     tally->seen++;
-    tally->matched += test->glob == NULL || glob_matches(test->glob, value);
+    tally->matched += test->glob == nullptr || glob_matches(test->glob, value);
 }
 
 static bool tally_passes(struct tally tally, const struct value_test *test, enum doubt doubt)
@@ -161,15 +161,16 @@ static bool tally_passes(struct tally tally, const struct value_test *test, enum
 static bool param_passes(const struct value_test *test, const struct request *request,
                          enum doubt doubt)
 {
-    struct tally tally = {0};
+    struct tally tally = {};
     size_t cursor = 0;
-    for (const char *value; (value = request_next_param(request, test->name, &cursor)) != NULL;) {
+    for (const char *value;
+         (value = request_next_param(request, test->name, &cursor)) != nullptr;) {
         if (*value != '\0')
             tally_value(&tally, test, value);
     }
     /* "header:User-Agent=" is how one asks for a header that is empty or missing. */
     if (tally.seen == 0)
-        return test->glob != NULL && *test->glob == '\0';
+        return test->glob != nullptr && *test->glob == '\0';
     return tally_passes(tally, test, doubt);
 }
 
@@ -177,7 +178,7 @@ static bool field_passes(const struct value_test *test, const struct form *form,
 {
     if (form->in_doubt)
         return doubt == DOUBT_MATCHES;
-    struct tally tally = {0};
+    struct tally tally = {};
     for (size_t i = 0; i < form->fields.count; i++) {
         if (field_is_named(form->fields.items[i].name, test->name))
             tally_value(&tally, test, form->fields.items[i].value);
@@ -188,9 +189,9 @@ static bool field_passes(const struct value_test *test, const struct form *form,
 bool pattern_matches(const struct pattern *pattern, struct request *request, const char *path,
                      enum doubt doubt)
 {
-    if ((pattern->path != NULL && !glob_covers(pattern->path, path)) ||
+    if ((pattern->path != nullptr && !glob_covers(pattern->path, path)) ||
         !method_matches(pattern, request->method) ||
-        (pattern->host != NULL && !glob_matches(pattern->host, request_host(request))))
+        (pattern->host != nullptr && !glob_matches(pattern->host, request_host(request))))
         return false;
     for (size_t i = 0; i < pattern->params.count; i++) {
         if (!param_passes(&pattern->params.items[i], request, doubt))

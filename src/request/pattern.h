@@ -6,7 +6,7 @@
 /* A test of a field or a param. */
 struct value_test {
     const char *name;
-    const char *glob; /* NULL for any value */
+    const char *glob; /* nullptr for any value */
     bool absent;
 };
 
@@ -35,7 +35,7 @@ enum doubt {
     DOUBT_FAILS,   /* every value must match; an unread body fails */
 };
 
-/* These return NULL, or what is wrong. */
+/* These return nullptr, or what is wrong. */
 const char *pattern_parse(struct arena *arena, const char *text, struct pattern *pattern);
 const char *patterns_add(struct arena *arena, const char *text, struct patterns *patterns);
 /* `path` is one of the request's paths. */

@@ -61,31 +61,31 @@ const char *header_param(struct arena *arena, const char *header)
 const char *request_next_param(const struct request *request, const char *name, size_t *cursor)
 {
     const size_t size = strlen(name);
-    while (request->params[*cursor] != NULL) {
+    while (request->params[*cursor] != nullptr) {
         const char *param = request->params[(*cursor)++];
         if (param[0] == name[0] && strncmp(param, name, size) == 0 && param[size] == '=')
             return param + size + 1;
     }
-    return NULL;
+    return nullptr;
 }
 
 const char *request_param(const struct request *request, const char *name)
 {
-    const char *last = NULL;
+    const char *last = nullptr;
     size_t cursor = 0;
-    for (const char *value; (value = request_next_param(request, name, &cursor)) != NULL;)
+    for (const char *value; (value = request_next_param(request, name, &cursor)) != nullptr;)
         last = value;
-    return last != NULL && *last != '\0' ? last : NULL;
+    return last != nullptr && *last != '\0' ? last : nullptr;
 }
 
 const char *request_first_param(const struct request *request, const char *name)
 {
-    return request_next_param(request, name, &(size_t){0});
+    return request_next_param(request, name, &(size_t){});
 }
 
 const char *param_before_redirects(const char *param)
 {
-    for (const char *rest; (rest = string_after(param, "REDIRECT_")) != NULL;)
+    for (const char *rest; (rest = string_after(param, "REDIRECT_")) != nullptr;)
         param = rest;
     return param;
 }
@@ -93,7 +93,7 @@ const char *param_before_redirects(const char *param)
 static const char *param_or(const struct request *request, const char *name, const char *otherwise)
 {
     const char *value = request_param(request, name);
-    return value != NULL ? value : otherwise;
+    return value != nullptr ? value : otherwise;
 }
 
 const char *request_host(const struct request *request)
@@ -119,11 +119,11 @@ enum web_server request_server(const struct request *request)
 
 bool request_runs(struct request *request, const char *glob)
 {
-    if (glob == NULL || request->program == NULL || glob_matches(glob, request->program))
+    if (glob == nullptr || request->program == nullptr || glob_matches(glob, request->program))
         return true;
-    if (request->linked_program == NULL) {
+    if (request->linked_program == nullptr) {
         char target[PATH_MAX];
-        const bool found = realpath(request->program, target) != NULL;
+        const bool found = realpath(request->program, target) != nullptr;
         request->linked_program = found ? arena_string(request->arena, target) : "";
     }
     return glob_matches(glob, request->linked_program);
@@ -132,7 +132,7 @@ bool request_runs(struct request *request, const char *glob)
 long long request_content_length(const struct request *request)
 {
     const char *length = request_param(request, "CONTENT_LENGTH");
-    return length != NULL ? max64(strtoll(length, NULL, 10), -1) : -1;
+    return length != nullptr ? max64(strtoll(length, nullptr, 10), -1) : -1;
 }
 
 static void add_path(struct request *request, const char *start, size_t size, const char *rest,
@@ -171,7 +171,7 @@ void request_init(struct request *request, struct arena *arena, const char *cons
     if (*uri != '\0' || uri_only)
         add_path(request, uri, strcspn(uri, "?#"), "", true);
     const char *mark = strchr(uri, '?');
-    request->query = mark != NULL ? mark + 1 : "";
+    request->query = mark != nullptr ? mark + 1 : "";
     if (uri_only)
         return;
 
@@ -199,7 +199,7 @@ static ssize_t read_source(struct body *body, char *buffer, size_t size)
 {
     if (is_past_limit(body, body->taken))
         return -1;
-    if (body->ended || body->source.read == NULL)
+    if (body->ended || body->source.read == nullptr)
         return body->broken ? -1 : 0;
     const ssize_t got = body->source.read(body->source.context, buffer, size);
     body->ended = got <= 0;
@@ -227,8 +227,9 @@ bool request_has_body(struct request *request)
 {
     if (request_content_length(request) > 0)
         return true;
-    if (request->body.source.read == NULL) /* only deciding: the length may have been withheld */
-        return request_param(request, "CONTENT_TYPE") != NULL || string_is(request->method, "POST");
+    if (request->body.source.read == nullptr) /* only deciding: the length may have been withheld */
+        return request_param(request, "CONTENT_TYPE") != nullptr ||
+               string_is(request->method, "POST");
     request_read_ahead(request, 1);
     return request->body.ahead_size > 0 || request->body.broken;
 }

@@ -1,14 +1,13 @@
 /* A request as the web server describes it: CGI params, and a body that is read on demand. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
 #include "util/alloc.h"
 
 struct body_source {
-    /* As read(2), but it always blocks. NULL if there is no body to see. */
+    /* As read(2), but it always blocks. nullptr if there is no body to see. */
     ssize_t (*read)(void *context, char *buffer, size_t size);
     void *context;
 };
@@ -27,14 +26,14 @@ enum web_server { SERVER_OTHER, SERVER_APACHE, SERVER_LIGHTTPD, SERVER_NGINX };
 
 struct request {
     struct arena *arena;
-    const char *const *params; /* "NAME=value", up to a NULL */
+    const char *const *params; /* "NAME=value", up to a nullptr */
     const char *method;
     /* What the client asked for, and what the server made of it if that differs. */
     const char *paths[2];
     size_t path_count;
     uint64_t segments; /* of both: see path_segments */
     const char *query;
-    /* The file that will answer; "" if none will. NULL if nobody knows, as in a log. */
+    /* The file that will answer; "" if none will. nullptr if nobody knows, as in a log. */
     const char *program;
     const char *linked_program; /* see request_runs */
     struct body body;
@@ -45,16 +44,16 @@ struct request {
 void request_init(struct request *request, struct arena *arena, const char *const *params,
                   bool uri_only);
 
-/* The last value of a param, or NULL if that is empty: nginx sends unset params as empty. */
+/* The last value of a param, or nullptr if that is empty: nginx sends unset params as empty. */
 const char *request_param(const struct request *request, const char *name);
-/* Each value of a param in turn, then NULL. `*cursor` starts at 0. */
+/* Each value of a param in turn, then nullptr. `*cursor` starts at 0. */
 const char *request_next_param(const struct request *request, const char *name, size_t *cursor);
-/* The value that a CGI program's getenv would find, or NULL. It may be empty. */
+/* The value that a CGI program's getenv would find, or nullptr. It may be empty. */
 const char *request_first_param(const struct request *request, const char *name);
-/* The host that was asked for, without its port. Never NULL. */
+/* The host that was asked for, without its port. Never nullptr. */
 const char *request_host(const struct request *request);
 enum web_server request_server(const struct request *request);
-/* Whether its program, or the file that this is a link to, matches. A NULL glob matches any. */
+/* Whether its program, or the file that this is a link to, matches. A nullptr glob matches any. */
 bool request_runs(struct request *request, const char *glob);
 /* CONTENT_LENGTH, or -1. */
 long long request_content_length(const struct request *request);

@@ -1,8 +1,6 @@
 /* What an app answered, and the tests of it that `refund` and `grant` are made of. */
 #pragma once
 
-#include <stdbool.h>
-
 #include "util/alloc.h"
 
 enum { RESPONSE_BODY_SEEN = 16 * 1024 };
@@ -32,11 +30,12 @@ struct response_test {
 
 NAMED_LIST(response_tests, struct response_test);
 
-/* The header's first value, or NULL. */
+/* The header's first value, or nullptr. */
 const char *response_header(const struct response *response, const char *name);
 void response_remove_header(struct response *response, const char *name);
 
-/* Adds statuses such as "302, 2xx", then at most one header: or body: test. NULL, or the fault. */
+/* Adds statuses such as "302, 2xx", then at most one header: or body: test. nullptr, or the fault.
+ */
 const char *response_tests_parse(struct arena *arena, const char *text,
                                  struct response_tests *tests);
 bool response_tests_need_body(const struct response_tests *tests);

@@ -13,7 +13,7 @@ static void add_split_at(struct arena *arena, struct fields *fields, const char 
                          const char *separators)
 {
     char *rest = arena_string(arena, text);
-    for (char *name; (name = strsep(&rest, separators)) != NULL;) {
+    for (char *name; (name = strsep(&rest, separators)) != nullptr;) {
         if (*name == '\0')
             continue;
         char *value = strchrnul(name, '=');
@@ -26,7 +26,7 @@ static void add_split_at(struct arena *arena, struct fields *fields, const char 
 /* CGI.pm reads %u0073 as "s", and other apps do not. */
 static bool has_wide_escape(const char *text)
 {
-    for (const char *at = text; (at = strstr(at, "%u")) != NULL; at++) {
+    for (const char *at = text; (at = strstr(at, "%u")) != nullptr; at++) {
         if (strspn(at + 2, "0123456789abcdefABCDEF") >= 4)
             return true;
     }
@@ -36,9 +36,9 @@ static bool has_wide_escape(const char *text)
 bool urlencoded_read_body(struct arena *arena, const char *text, struct fields *fields)
 {
     add_split_at(arena, fields, text, "&");
-    if (strchr(text, ';') != NULL) /* which only CGI.pm takes for a separator */
+    if (strchr(text, ';') != nullptr) /* which only CGI.pm takes for a separator */
         add_split_at(arena, fields, text, "&;");
-    else if (*text != '\0' && strpbrk(text, "&=") == NULL) /* and only it has a name for this */
+    else if (*text != '\0' && strpbrk(text, "&=") == nullptr) /* and only it has a name for this */
         add_encoded(arena, fields, arena_string(arena, "keywords"), arena_string(arena, text));
     return !has_wide_escape(text);
 }
@@ -52,7 +52,7 @@ bool urlencoded_read_query(struct arena *arena, const char *text, struct fields 
         if (*piece == '=' && size > 1)
             return false;
         /* To cgit, the value of a name with no sign is the next piece: "p&diff" is "p=diff". */
-        if (size > 0 && *end == '&' && memchr(piece, '=', size) == NULL)
+        if (size > 0 && *end == '&' && memchr(piece, '=', size) == nullptr)
             add_encoded(arena, fields, arena_copy(arena, piece, size),
                         arena_copy(arena, end + 1, strcspn(end + 1, "&")));
     }

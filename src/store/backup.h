@@ -3,6 +3,6 @@
 
 #include "host/store_paths.h"
 
-/* Returns NULL, or what went wrong. An older backup is replaced only by a whole new one. */
+/* Returns nullptr, or what went wrong. An older backup is replaced only by a whole new one. */
 const char *backup_store(struct arena *arena, const struct store_paths *from,
                          const struct store_paths *to);

@@ -35,7 +35,7 @@ struct memory {
 static struct node **find(const struct memory *memory, uint64_t id)
 {
     struct node **link = &memory->chains[id & (memory->chain_count - 1)];
-    while (*link != NULL && (*link)->id != id)
+    while (*link != nullptr && (*link)->id != id)
         link = &(*link)->next;
     return link;
 }
@@ -53,7 +53,7 @@ static void sweep(struct memory *memory, size_t chains, int64_t now)
 {
     for (; chains > 0; chains--) {
         struct node **link = &memory->chains[memory->sweep_from++ & (memory->chain_count - 1)];
-        while (*link != NULL) {
+        while (*link != nullptr) {
             if ((*link)->expires <= now)
                 unlink_node(memory, link);
             else
@@ -69,9 +69,9 @@ static void grow(struct memory *memory)
     memory->chain_count = old_count > 0 ? 2 * old_count : FIRST_CHAINS;
     memory->chains = alloc_zeroed(memory->chain_count, sizeof(struct node *));
     for (size_t i = 0; i < old_count; i++) {
-        for (struct node *node; (node = old[i]) != NULL;) {
+        for (struct node *node; (node = old[i]) != nullptr;) {
             old[i] = node->next;
-            node->next = NULL;
+            node->next = nullptr;
             *find(memory, node->id) = node;
         }
     }
@@ -88,8 +88,8 @@ static void copy_out(const struct node *node, struct row *row)
 static void memory_get(struct txn *txn, struct row *row)
 {
     const struct node *node = *find((struct memory *)txn, row->id);
-    row->stored = node != NULL;
-    if (node != NULL)
+    row->stored = node != nullptr;
+    if (node != nullptr)
         copy_out(node, row);
 }
 
@@ -100,10 +100,10 @@ static void memory_put(struct txn *txn, const struct row *row)
     if (memory->node_count >= memory->chain_count)
         grow(memory);
     struct node **link = find(memory, row->id);
-    const bool is_new = *link == NULL;
+    const bool is_new = *link == nullptr;
     struct node *node = *link = alloc_resize(*link, sizeof *node + row->record.size, 1);
     if (is_new) {
-        node->next = NULL;
+        node->next = nullptr;
         node->id = row->id;
         node->family = row->family;
         bucket_counts_add(&memory->buckets, row->family, 1);
@@ -127,7 +127,7 @@ static void memory_each_ban(struct txn *txn, row_visitor *visit, void *context)
 {
     const struct memory *memory = (struct memory *)txn;
     for (size_t i = 0; i < memory->chain_count; i++) {
-        for (const struct node *node = memory->chains[i]; node != NULL; node = node->next) {
+        for (const struct node *node = memory->chains[i]; node != nullptr; node = node->next) {
             if (row_kind(node->id) != ROW_BAN || node->expires <= txn->at.now)
                 continue;
             struct row row = {.id = node->id};
@@ -143,7 +143,7 @@ void memory_run(struct memory *memory, job_function *job, void *context)
     pthread_mutex_lock(&memory->lock);
     memory->txn.steps = &steps;
     memory->txn.at =
-        memory->clock != NULL ? *memory->clock : (struct moment){clock_boot(), clock_wall()};
+        memory->clock != nullptr ? *memory->clock : (struct moment){clock_boot(), clock_wall()};
     job(&memory->txn, context);
     pthread_mutex_unlock(&memory->lock);
 }
@@ -151,7 +151,7 @@ void memory_run(struct memory *memory, job_function *job, void *context)
 struct memory *memory_open(int64_t max_clients, const struct moment *clock)
 {
     struct memory *memory = alloc_zeroed(1, sizeof *memory);
-    pthread_mutex_init(&memory->lock, NULL);
+    pthread_mutex_init(&memory->lock, nullptr);
     memory->clock = clock;
     memory->max_clients = max_clients;
     grow(memory);
@@ -160,7 +160,7 @@ struct memory *memory_open(int64_t max_clients, const struct moment *clock)
 
 void memory_close(struct memory *memory)
 {
-    if (memory == NULL)
+    if (memory == nullptr)
         return;
     sweep(memory, memory->chain_count, INT64_MAX);
     free(memory->chains);

@@ -29,7 +29,7 @@ static struct row *row_in(const struct rows *rows, uint64_t id)
         if (rows->items[i].id == id)
             return &rows->items[i];
     }
-    return NULL;
+    return nullptr;
 }
 
 static bool take_lock(struct job_run *run)
@@ -50,7 +50,7 @@ static void get(struct txn *txn, struct row *row)
 {
     struct job_run *run = (struct job_run *)txn;
     const struct row *own = row_in(&run->changed, row->id);
-    if (own != NULL) {
+    if (own != nullptr) {
         row->stored = true;
         row->record = own->record;
         return;
@@ -74,7 +74,7 @@ static void put(struct txn *txn, const struct row *row)
 {
     struct job_run *run = (struct job_run *)txn;
     struct row *own = row_in(&run->changed, row->id);
-    if (own == NULL)
+    if (own == nullptr)
         own = ARENA_APPEND(&run->arena, &run->changed);
     *own = *row;
     own->family = salted(run->settings, row->family);
@@ -104,7 +104,7 @@ struct ban_listing {
 static void visit_unless_changed(const struct row *row, void *context)
 {
     const struct ban_listing *listing = context;
-    if (row_in(&listing->uncommitted, row->id) == NULL)
+    if (row_in(&listing->uncommitted, row->id) == nullptr)
         listing->visit(row, listing->context);
 }
 
@@ -116,7 +116,7 @@ static void each_ban(struct txn *txn, row_visitor *visit, void *context)
     release_lock(run);
     for (struct row row;
          listing.uncommitted.count < BANS_LISTED_MAX && table_next_change(&walk, &row);) {
-        if (row_kind(row.id) != ROW_BAN || row_in(&listing.uncommitted, row.id) != NULL)
+        if (row_kind(row.id) != ROW_BAN || row_in(&listing.uncommitted, row.id) != nullptr)
             continue;
         *ARENA_APPEND(&run->arena, &listing.uncommitted) = row;
         if (row.record.expires > txn->at.now)

@@ -24,10 +24,10 @@ static void *keep(void *argument)
     struct store *store = argument;
     while (thread_wait(&store->keeper_called, KEEPER_INTERVAL), !store->closing) {
         sqlite_tend(store->table.sqlite);
-        if (HAVE_HIREDIS && store->redis != NULL && redis_group_is_failing(store->redis))
+        if (HAVE_HIREDIS && store->redis != nullptr && redis_group_is_failing(store->redis))
             redis_group_probe(store->redis);
     }
-    return NULL;
+    return nullptr;
 }
 
 /*
@@ -56,14 +56,14 @@ static void open_files(struct store *store, const struct store_settings *setting
     for (enum tier_name name = 0; name < TIER_MEMORY; name++)
         store->tiers[name] =
             (struct tier){name, store->host, settings->timeout, use == STORE_RESIDENT, is_command};
-    if (old != NULL)
+    if (old != nullptr)
         host_take_over(store->host, old->host);
     if (store->problem.size > 0)
         tier_fail(&store->tiers[TIER_SQLITE], "%s", store->problem.bytes);
 
     /* A draft that is only tried with `explain` must not take over the counts of an older store. */
     const uint64_t claimant = use != STORE_COMMAND ? settings->config_id : 0;
-    atomic_compare_exchange_strong(&host_registry(store->host)->first_config, &(uint64_t){0},
+    atomic_compare_exchange_strong(&host_registry(store->host)->first_config, &(uint64_t){},
                                    claimant);
     /* What a command changed there, no worker would hear of. */
     if (!is_command || host_identity(store->host) != 0)
@@ -90,16 +90,16 @@ static void open_tiers(struct store *store, const struct store_settings *setting
                        enum store_use use)
 {
     store->first_tier = TIER_SQLITE;
-    store->memory = memory_open(min64(settings->max_clients, FALLBACK_CLIENTS_MAX), NULL);
+    store->memory = memory_open(min64(settings->max_clients, FALLBACK_CLIENTS_MAX), nullptr);
     store->table.tier = &store->tiers[TIER_SQLITE];
     store->table.max_clients = settings->max_clients;
     store->table.sqlite = sqlite_open((struct sqlite_options){
         .paths = &store->paths,
         .tier = store->table.tier,
         .may_write = store->problem.size == 0,
-        .keeper = use == STORE_RESIDENT ? &store->keeper_called : NULL,
+        .keeper = use == STORE_RESIDENT ? &store->keeper_called : nullptr,
     });
-    if (HAVE_HIREDIS && settings->redis.url != NULL)
+    if (HAVE_HIREDIS && settings->redis.url != nullptr)
         open_redis(store, settings, use == STORE_ONCE);
     store->has_keeper = use == STORE_RESIDENT && thread_start(&store->keeper, keep, store);
 }
@@ -116,15 +116,15 @@ static struct store *new_store(void)
 struct store *store_open(const struct store_settings *settings, enum store_use use)
 {
     struct store *store = new_store();
-    open_files(store, settings, use, NULL);
+    open_files(store, settings, use, nullptr);
     open_tiers(store, settings, use);
     return store;
 }
 
 static bool is_better(const struct store *store, const struct store *old)
 {
-    if ((store->registry == NULL) != (old->registry == NULL))
-        return old->registry == NULL;
+    if ((store->registry == nullptr) != (old->registry == nullptr))
+        return old->registry == nullptr;
     return store->problem.size == 0 || host_identity(store->host) != host_identity(old->host);
 }
 
@@ -134,7 +134,7 @@ struct store *store_reopen(const struct store *old, const struct store_settings 
     open_files(store, settings, STORE_RESIDENT, old);
     if (!is_better(store, old)) {
         store_close(store);
-        return NULL;
+        return nullptr;
     }
     sqlite_make_way(old->table.sqlite);
     open_tiers(store, settings, STORE_RESIDENT);
@@ -159,7 +159,7 @@ bool store_check(const struct store_paths *paths, struct text *problem)
 {
     const char *of_counters = connection_check(paths);
     const char *of_registry = registry_check(paths);
-    if (of_counters == NULL && of_registry == NULL)
+    if (of_counters == nullptr && of_registry == nullptr)
         return host_can_share(paths, problem);
     text_printf(problem, "%s is %s; give this config a store of its own",
                 of_counters ? paths->counters : paths->registry,
@@ -169,13 +169,13 @@ bool store_check(const struct store_paths *paths, struct text *problem)
 
 void store_close(struct store *store)
 {
-    if (store == NULL)
+    if (store == nullptr)
         return;
     store->closing = true;
     sem_post(&store->keeper_called);
     if (store->has_keeper)
-        pthread_join(store->keeper, NULL);
-    if (HAVE_HIREDIS && store->redis != NULL)
+        pthread_join(store->keeper, nullptr);
+    if (HAVE_HIREDIS && store->redis != nullptr)
         redis_group_close(store->redis);
     sqlite_close(store->table.sqlite);
     memory_close(store->memory);
@@ -207,8 +207,8 @@ static enum store_result run_on_sqlite(struct store *store, job_function *job, v
 
 static bool run_uncommitted(struct store *store, job_function *job, void *context)
 {
-    return store->table.sqlite != NULL &&
-           on_table_run(&store->table, false, job, context, &(uint64_t){0});
+    return store->table.sqlite != nullptr &&
+           on_table_run(&store->table, false, job, context, &(uint64_t){});
 }
 
 enum store_result store_run_on(struct store *store, enum tier_name tier, job_function *job,
@@ -222,7 +222,7 @@ enum store_result store_run_on(struct store *store, enum tier_name tier, job_fun
     else if (!run_uncommitted(store, job, context))
         memory_run(store->memory, job, context);
     if (result != STORE_COMMITTED)
-        tier_count_error(&store->tiers[tier], tier == TIER_SQLITE ? store->problem.bytes : NULL);
+        tier_count_error(&store->tiers[tier], tier == TIER_SQLITE ? store->problem.bytes : nullptr);
     return result;
 }
 
@@ -240,7 +240,7 @@ bool store_run(struct store *store, job_function *job, void *context)
 
 void store_probe(struct store *store)
 {
-    if (HAVE_HIREDIS && store->redis != NULL)
+    if (HAVE_HIREDIS && store->redis != nullptr)
         redis_group_probe(store->redis);
     sqlite_probe(store->table.sqlite);
 }
@@ -252,7 +252,7 @@ int64_t store_errors(const struct store *store, enum tier_name tier)
 
 int64_t store_buckets(const struct store *store, uint32_t family)
 {
-    return store->table.sqlite != NULL ? on_table_buckets(&store->table, family) : 0;
+    return store->table.sqlite != nullptr ? on_table_buckets(&store->table, family) : 0;
 }
 
 const char *store_problem(const struct store *store, enum tier_name tier, struct arena *arena)
@@ -261,7 +261,7 @@ const char *store_problem(const struct store *store, enum tier_name tier, struct
     if (tier == TIER_SQLITE && store->problem.size > 0)
         return store->problem.bytes;
     if (tier < store->first_tier || health->failing_since == 0)
-        return NULL;
+        return nullptr;
     char problem[SHARED_STRING_SIZE];
     return shared_string_get(&health->problem, problem) ? arena_string(arena, problem)
                                                         : "it is failing";
@@ -276,5 +276,5 @@ uint64_t store_hash(const struct store *store, const char *text)
 
 int64_t store_tick(const struct store *store)
 {
-    return store->clock != NULL ? store->clock->now : clock_boot();
+    return store->clock != nullptr ? store->clock->now : clock_boot();
 }

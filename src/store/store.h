@@ -23,7 +23,7 @@ struct store {
     struct arena arena;
     struct store_paths paths;
     struct host *host;
-    struct registry *registry; /* NULL if it could not be opened */
+    struct registry *registry; /* nullptr if it could not be opened */
     struct text problem;       /* why this process cannot write to the files */
     int64_t next_retry;
     uint8_t secret[SECRET_SIZE];
@@ -52,7 +52,7 @@ bool store_check(const struct store_paths *paths, struct text *problem);
 void store_close(struct store *store);
 /* Whether opening it again might give other files, or better luck. */
 bool store_is_stale(struct store *store);
-/* A worker's next store, which carries on from `old`. NULL if it would be no better. */
+/* A worker's next store, which carries on from `old`. nullptr if it would be no better. */
 struct store *store_reopen(const struct store *old, const struct store_settings *settings);
 
 /* Runs a job on one tier. TIER_MEMORY is the host's table, with no wait for a commit. */
@@ -67,7 +67,7 @@ void store_probe(struct store *store);
 int64_t store_errors(const struct store *store, enum tier_name tier);
 /* How many buckets count against this family's `max_clients`. */
 int64_t store_buckets(const struct store *store, uint32_t family);
-/* Why a tier is failing, for any process on this host, or NULL. */
+/* Why a tier is failing, for any process on this host, or nullptr. */
 const char *store_problem(const struct store *store, enum tier_name tier, struct arena *arena);
 /* A keyed hash. Clients cannot predict it, so they cannot aim at each other's buckets. */
 uint64_t store_hash(const struct store *store, const char *text);

@@ -18,7 +18,7 @@ static void log_failure(const struct tier *tier, const char *problem)
         !log_once(tier->host, LOG_STORE_FAILS, health->recoveries * TIERS + tier->name))
         return;
     char shared[SHARED_STRING_SIZE];
-    if (problem == NULL)
+    if (problem == nullptr)
         problem = shared_string_get(&health->problem, shared) ? shared : "see fcgilimit status";
     log_line("%s is failing, so on_error applies: %s", titles[tier->name], problem);
 }
@@ -38,7 +38,7 @@ void tier_fail(const struct tier *tier, const char *format, ...)
     va_end(arguments);
     struct health *health = host_health(tier->host, tier->name);
     shared_string_set(&health->problem, problem);
-    atomic_compare_exchange_strong(&health->failing_since, &(int64_t){0}, clock_wall());
+    atomic_compare_exchange_strong(&health->failing_since, &(int64_t){}, clock_wall());
     log_failure(tier, problem);
 }
 

@@ -13,11 +13,12 @@ struct tier {
 
 /* For any process of the host. */
 bool tier_is_failing(const struct tier *tier);
-void tier_fail(const struct tier *tier, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]]
+void tier_fail(const struct tier *tier, const char *format, ...);
 /* Only a write shows that it works: a full disk can still be read. */
 void tier_succeed(const struct tier *tier);
-/* Counts a job that it failed, and says why once a minute. NULL stands for the host's problem. */
+/* Counts a job that it failed, and says why once a minute. nullptr stands for the host's problem.
+ */
 void tier_count_error(const struct tier *tier, const char *problem);
 /* If the table's lock cannot be had, the tier is failing. */
 bool tier_lock_table(const struct tier *tier);

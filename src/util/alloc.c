@@ -1,6 +1,5 @@
 #include "util/alloc.h"
 
-#include <stdalign.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -19,7 +18,7 @@ struct arena_block {
 
 static void *checked(void *memory)
 {
-    if (memory == NULL) {
+    if (memory == nullptr) {
         fputs("fcgilimit: out of memory\n", stderr);
         abort();
     }
@@ -81,10 +80,10 @@ void *arena_grow(struct arena *arena, void *items, size_t count, size_t item_siz
 
 void arena_free(struct arena *arena)
 {
-    while (arena->blocks != NULL) {
+    while (arena->blocks != nullptr) {
         struct arena_block *block = arena->blocks;
         arena->blocks = block->next;
         free(block);
     }
-    *arena = (struct arena){0};
+    *arena = (struct arena){};
 }

@@ -1,4 +1,4 @@
-/* Memory. Nothing here returns NULL: a worker that is out of memory stops, and is restarted. */
+/* Memory. Nothing here returns nullptr: a worker that is out of memory stops, and is restarted. */
 #pragma once
 
 #include <stddef.h>
@@ -27,7 +27,7 @@ void arena_free(struct arena *arena);
 /* A list that grows in an arena. It starts zeroed. */
 #define NAMED_LIST(name, type)                                                                     \
     struct name {                                                                                  \
-        __typeof__(type) *items;                                                                   \
+        typeof(type) *items;                                                                       \
         size_t count;                                                                              \
     }
 #define LIST_OF(type) NAMED_LIST(, type)

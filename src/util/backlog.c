@@ -33,7 +33,7 @@ static bool ask_kernel(void *question, size_t question_size, void *answer, size_
 
 static bool is_in_unix_backlog(int fd)
 {
-    struct stat status = {0};
+    struct stat status = {};
     fstat(fd, &status);
     struct unix_diag_req question = {.sdiag_family = AF_UNIX,
                                      .udiag_ino = (uint32_t)status.st_ino,
@@ -61,8 +61,8 @@ static void set_end(const struct sockaddr_storage *end, __be16 *port, __be32 add
 
 bool socket_is_in_backlog(int fd)
 {
-    struct sockaddr_storage ours = {0};
-    struct sockaddr_storage theirs = {0};
+    struct sockaddr_storage ours = {};
+    struct sockaddr_storage theirs = {};
     getsockname(fd, (struct sockaddr *)&ours, &(socklen_t){sizeof ours});
     if (ours.ss_family == AF_UNIX)
         return is_in_unix_backlog(fd);

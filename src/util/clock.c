@@ -16,15 +16,16 @@ static int64_t read_us(clockid_t clock)
 static int64_t namespace_offset_us;
 
 /* A container's boot clock can be shifted, and processes that share a store must agree on it. */
-__attribute__((constructor)) static void read_namespace_offset(void)
+[[gnu::constructor]]
+static void read_namespace_offset(void)
 {
     char offsets[128];
     file_read_small("/proc/self/timens_offsets", offsets, sizeof offsets);
     char *rest = strstr(offsets, "boottime");
-    if (rest == NULL)
+    if (rest == nullptr)
         return;
     namespace_offset_us = strtoll(rest + strlen("boottime"), &rest, 10) * 1000000;
-    namespace_offset_us += strtoll(rest, NULL, 10) / 1000;
+    namespace_offset_us += strtoll(rest, nullptr, 10) / 1000;
 }
 
 int64_t clock_boot_us(void)

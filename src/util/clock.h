@@ -4,11 +4,11 @@
 #include <stdint.h>
 #include <time.h>
 
-#define SECOND INT64_C(1000)
-#define MINUTE (60 * SECOND)
-#define HOUR   (60 * MINUTE)
-#define DAY    (24 * HOUR)
-#define WEEK   (7 * DAY)
+constexpr int64_t SECOND = 1000;
+constexpr int64_t MINUTE = 60 * SECOND;
+constexpr int64_t HOUR = 60 * MINUTE;
+constexpr int64_t DAY = 24 * HOUR;
+constexpr int64_t WEEK = 7 * DAY;
 
 /* Since boot, suspension included. Nobody can set it, and every container reads the same. */
 int64_t clock_boot(void);

@@ -41,15 +41,16 @@ static struct {
     pthread_mutex_t lock;
     pthread_cond_t lookup_ended;
     struct known_name *first;
-} names = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, NULL};
+} names = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, nullptr};
 
 const char *endpoint_path(const char *text)
 {
     const char *path = string_after(text, "unix:");
-    if (path != NULL)
+    if (path != nullptr)
         return path;
     const bool bare_port = text[strspn(text, "0123456789")] == '\0';
-    return strchr(text, '/') != NULL || (strchr(text, ':') == NULL && !bare_port) ? text : NULL;
+    return strchr(text, '/') != nullptr || (strchr(text, ':') == nullptr && !bare_port) ? text
+                                                                                        : nullptr;
 }
 
 static const char *parse_path(const char *path, struct endpoint *endpoint)
@@ -60,18 +61,18 @@ static const char *parse_path(const char *path, struct endpoint *endpoint)
     memcpy(address.sun_path, path, strlen(path) + 1);
     memcpy(&endpoint->address, &address, sizeof address);
     endpoint->size = sizeof address;
-    return NULL;
+    return nullptr;
 }
 
-/* Returns the port, or NULL if the text is no host and port. */
+/* Returns the port, or nullptr if the text is no host and port. */
 static const char *split_host(const char *text, char host[NI_MAXHOST])
 {
     const char *colon = strrchr(text, ':');
-    char *end = NULL;
-    const long port = colon != NULL ? strtol(colon + 1, &end, 10) : 0;
+    char *end = nullptr;
+    const long port = colon != nullptr ? strtol(colon + 1, &end, 10) : 0;
     if (port < 1 || port > UINT16_MAX || *end != '\0' || colon == text ||
         colon - text >= NI_MAXHOST)
-        return NULL;
+        return nullptr;
     const size_t bracket = text[0] == '[' && colon[-1] == ']';
     *(char *)mempcpy(host, text + bracket, (size_t)(colon - text) - 2 * bracket) = '\0';
     return colon + 1;
@@ -82,15 +83,16 @@ static void look_up(const char *text, int flags, struct lookup *lookup)
     char host[NI_MAXHOST] = "";
     const char *port = split_host(text, host);
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV | flags};
-    struct addrinfo *all = NULL;
+    struct addrinfo *all = nullptr;
     const int error = getaddrinfo(host, port, &hints, &all);
-    *lookup = (struct lookup){.problem = error ? gai_strerror(error) : NULL, .ended = clock_boot()};
+    *lookup =
+        (struct lookup){.problem = error ? gai_strerror(error) : nullptr, .ended = clock_boot()};
     if (error != 0)
         return;
     /* Daemons told to listen on a name such as localhost mostly take its IPv4 address. */
     static const int families[] = {AF_INET, AF_INET6};
     for (size_t i = 0; i < COUNT_OF(families); i++) {
-        for (const struct addrinfo *one = all; one != NULL; one = one->ai_next) {
+        for (const struct addrinfo *one = all; one != nullptr; one = one->ai_next) {
             if (one->ai_family != families[i] || lookup->count == ADDRESSES_MAX)
                 continue;
             memcpy(&lookup->found[lookup->count].address, one->ai_addr, one->ai_addrlen);
@@ -104,25 +106,26 @@ const char *endpoint_parse(const char *text, struct endpoint *endpoint)
 {
     static const char expected[] =
         "expected a socket's path, or a host and port such as 127.0.0.1:9000";
-    *endpoint = (struct endpoint){0};
+    *endpoint = (struct endpoint){};
     const char *path = endpoint_path(text);
-    if (path != NULL)
+    if (path != nullptr)
         return parse_path(path, endpoint);
     char host[NI_MAXHOST];
-    if (split_host(text, host) == NULL)
+    if (split_host(text, host) == nullptr)
         return expected;
-    if (strchr(host, '%') != NULL) /* the interface in fe80::1%eth0 comes and goes, as names do */
-        return NULL;
+    if (strchr(host, '%') !=
+        nullptr) /* the interface in fe80::1%eth0 comes and goes, as names do */
+        return nullptr;
     struct lookup literal;
     look_up(text, AI_NUMERICHOST, &literal);
     *endpoint = literal.found[0];
-    return literal.count > 0 || (*host != '\0' && !strpbrk(host, " \t:[]")) ? NULL : expected;
+    return literal.count > 0 || (*host != '\0' && !strpbrk(host, " \t:[]")) ? nullptr : expected;
 }
 
 const char *endpoint_resolve(const char *text, struct endpoint *endpoint)
 {
     const char *problem = endpoint_parse(text, endpoint);
-    if (problem != NULL || endpoint->size > 0)
+    if (problem != nullptr || endpoint->size > 0)
         return problem;
     struct lookup lookup;
     look_up(text, 0, &lookup);
@@ -134,9 +137,9 @@ static struct known_name *find_name(const char *text)
 {
     pthread_mutex_lock(&names.lock);
     struct known_name **link = &names.first;
-    while (*link != NULL && strcmp((*link)->text, text) != 0)
+    while (*link != nullptr && strcmp((*link)->text, text) != 0)
         link = &(*link)->next;
-    if (*link == NULL) {
+    if (*link == nullptr) {
         *link = alloc_zeroed(1, sizeof **link + strlen(text) + 1);
         memcpy((*link)->text, text, strlen(text));
         (*link)->lookup.ended = -LOOKUP_LIFETIME;
@@ -207,7 +210,7 @@ static int connect_to_any(struct known_name *name, const struct lookup *lookup, 
 int endpoint_connect(const char *text, const struct endpoint *parsed, int64_t patience,
                      const char **lookup_problem)
 {
-    *lookup_problem = NULL;
+    *lookup_problem = nullptr;
     if (parsed->size > 0)
         return connect_to(parsed, patience);
     struct known_name *name = find_name(text);

@@ -49,19 +49,19 @@ bool file_write_all(int fd, const void *bytes, size_t size)
 
 FILE *file_scratch_in(const char *folder)
 {
-    struct text name = {0};
+    struct text name = {};
     text_printf(&name, "%s/fcgilimit-XXXXXX", folder);
     const int fd = mkostemp(name.bytes, O_CLOEXEC);
     if (fd >= 0)
         unlink(name.bytes);
     text_free(&name);
-    return fd >= 0 ? fdopen(fd, "w+") : NULL;
+    return fd >= 0 ? fdopen(fd, "w+") : nullptr;
 }
 
 const char *file_scratch_folder(void)
 {
     const char *folder = getenv("TMPDIR");
-    return folder != NULL && *folder != '\0' ? folder : "/var/tmp";
+    return folder != nullptr && *folder != '\0' ? folder : "/var/tmp";
 }
 
 FILE *file_scratch(void)
@@ -109,8 +109,8 @@ char *path_resolve(struct arena *arena, const char *folder, const char *path)
 
 char *path_absolute(struct arena *arena, const char *path)
 {
-    char *here = path[0] != '/' ? getcwd(NULL, 0) : NULL;
-    char *absolute = path_resolve(arena, here != NULL ? here : "/", path);
+    char *here = path[0] != '/' ? getcwd(nullptr, 0) : nullptr;
+    char *absolute = path_resolve(arena, here != nullptr ? here : "/", path);
     free(here);
     return absolute;
 }

@@ -1,7 +1,6 @@
 /* Whole files, and their names. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -16,7 +15,7 @@ bool file_read(const char *path, size_t limit, struct text *content);
 void file_read_small(const char *path, char *text, size_t size);
 /* False sets errno. */
 bool file_write_all(int fd, const void *bytes, size_t size);
-/* A file with no name. NULL sets errno. */
+/* A file with no name. nullptr sets errno. */
 FILE *file_scratch_in(const char *folder);
 /* $TMPDIR or /var/tmp. */
 const char *file_scratch_folder(void);

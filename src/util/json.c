@@ -5,11 +5,11 @@
 
 static void start_value(struct json *json, const char *name)
 {
-    assert(json->depth > 0 && (name == NULL) == (json->closers[json->depth - 1] == ']'));
+    assert(json->depth > 0 && (name == nullptr) == (json->closers[json->depth - 1] == ']'));
     if (json->needs_comma)
         text_put(&json->text, ", ");
     json->needs_comma = true;
-    if (name != NULL) {
+    if (name != nullptr) {
         text_put(&json->text, "\"");
         text_put(&json->text, name);
         text_put(&json->text, "\": ");
@@ -26,7 +26,7 @@ static void nest(struct json *json, const char brackets[2])
 
 struct json json_begin(void)
 {
-    struct json json = {0};
+    struct json json = {};
     nest(&json, "{}");
     return json;
 }
@@ -68,7 +68,7 @@ void json_close(struct json *json)
 void json_string(struct json *json, const char *name, const char *value)
 {
     start_value(json, name);
-    if (value == NULL) {
+    if (value == nullptr) {
         text_put(&json->text, "null");
         return;
     }

@@ -7,8 +7,8 @@
 enum { HELD_MAX = 16 * 1024 };
 
 static const char *program = "fcgilimit";
-static _Thread_local const struct log_sink *attached;
-static _Thread_local struct text *copied;
+static thread_local const struct log_sink *attached;
+static thread_local struct text *copied;
 
 static struct {
     bool enabled;
@@ -28,7 +28,7 @@ static void hold(const char *bytes, size_t size)
 
 void log_raw(const char *bytes, size_t size)
 {
-    if (attached != NULL)
+    if (attached != nullptr)
         attached->write(attached->context, bytes, size);
     else if (held.enabled)
         hold(bytes, size);
@@ -38,17 +38,17 @@ void log_raw(const char *bytes, size_t size)
 
 int fail(int status, const char *format, ...)
 {
-    struct text message = {0};
+    struct text message = {};
     va_list arguments;
     va_start(arguments, format);
     text_vprintf(&message, format, arguments);
     va_end(arguments);
-    struct text line = {0};
+    struct text line = {};
     text_printf(&line, "%s: ", program);
     text_printable(&line, message.bytes, "");
     text_put(&line, "\n");
     log_raw(line.bytes, line.size);
-    if (copied != NULL)
+    if (copied != nullptr)
         text_put(copied, line.bytes);
     text_free(&line);
     text_free(&message);
@@ -63,11 +63,11 @@ void log_set_name(const char *name)
 void log_attach(const struct log_sink *sink)
 {
     attached = sink;
-    if (sink == NULL || !held.any)
+    if (sink == nullptr || !held.any)
         return;
     pthread_mutex_lock(&held.lock);
     struct text lines = held.lines;
-    held.lines = (struct text){0};
+    held.lines = (struct text){};
     held.any = false;
     pthread_mutex_unlock(&held.lock);
     log_raw(text_string(&lines), lines.size);

@@ -1,6 +1,7 @@
 #include "util/number.h"
 
 #include <assert.h>
+#include <stdckdint.h>
 
 /* Long multiplication, dividing as it goes: 32-bit machines have no 128-bit integer. */
 static struct quotient multiply_divide_wide(int64_t a, int64_t b, int64_t divisor)
@@ -20,7 +21,7 @@ struct quotient multiply_divide(int64_t a, int64_t b, int64_t divisor)
 {
     assert(divisor > 0);
     int64_t product = 0;
-    if (__builtin_mul_overflow(a, b, &product))
+    if (ckd_mul(&product, a, b))
         return multiply_divide_wide(a, b, divisor);
     return (struct quotient){min64(product / divisor, NUMBER_HUGE), product % divisor};
 }

@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 /* Where sums and products saturate. A few of these can still be added without overflow. */
-#define NUMBER_HUGE (INT64_C(1) << 60)
+constexpr int64_t NUMBER_HUGE = INT64_C(1) << 60;
 
 static inline int64_t min64(int64_t a, int64_t b)
 {

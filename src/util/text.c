@@ -8,7 +8,7 @@
 
 static void reserve(struct text *text, size_t extra)
 {
-    if (text->bytes != NULL && text->size + extra < text->room)
+    if (text->bytes != nullptr && text->size + extra < text->room)
         return;
     text->room = 2 * (text->size + extra) + 256;
     text->bytes = alloc_resize(text->bytes, text->room, 1);
@@ -68,7 +68,7 @@ void text_printf(struct text *text, const char *format, ...)
 
 const char *text_string(const struct text *text)
 {
-    return text->bytes != NULL ? text->bytes : "";
+    return text->bytes != nullptr ? text->bytes : "";
 }
 
 void text_clear(struct text *text)
@@ -80,7 +80,7 @@ void text_clear(struct text *text)
 void text_free(struct text *text)
 {
     free(text->bytes);
-    *text = (struct text){0};
+    *text = (struct text){};
 }
 
 char *text_keep(struct text *text, struct arena *arena)
@@ -92,7 +92,7 @@ char *text_keep(struct text *text, struct arena *arena)
 
 char *arena_printf(struct arena *arena, const char *format, ...)
 {
-    struct text text = {0};
+    struct text text = {};
     va_list arguments;
     va_start(arguments, format);
     text_vprintf(&text, format, arguments);
@@ -127,7 +127,7 @@ static void add_escaped(struct text *text, const char *string, const char *speci
     const char *plain = string;
     while (*string != '\0') {
         const size_t length = printable_length(string);
-        if (length > 0 && strchr(special, *string) == NULL) {
+        if (length > 0 && strchr(special, *string) == nullptr) {
             string += length;
             continue;
         }
@@ -181,7 +181,7 @@ char *string_trim(char *string)
 const char *string_after(const char *string, const char *prefix)
 {
     const size_t size = strlen(prefix);
-    return strncasecmp(string, prefix, size) == 0 ? string + size : NULL;
+    return strncasecmp(string, prefix, size) == 0 ? string + size : nullptr;
 }
 
 bool string_is(const char *string, const char *other)
@@ -197,7 +197,7 @@ bool string_consists_of(const char *string, const char *characters)
 int string_index(const char *string, const char *const *names,
                  int (*compare)(const char *, const char *))
 {
-    for (int i = 0; names[i] != NULL; i++) {
+    for (int i = 0; names[i] != nullptr; i++) {
         if (compare(string, names[i]) == 0)
             return i;
     }

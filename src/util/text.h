@@ -2,25 +2,15 @@
 #pragma once
 
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
 #include "util/alloc.h"
 
-/*
- * Defines the string `name` as the content of a file under src/, read at build time. List the
- * file among its folder's sources. The name is global, as link-time optimization needs.
- */
-#define EMBED_FILE(name, path)                                                                     \
-    __asm__(".pushsection .rodata\n.globl " #name "\n.hidden " #name "\n" #name ":\n"              \
-            ".incbin \"" SOURCE_FOLDER "/" path "\"\n.byte 0\n.popsection");                       \
-    extern const char(name)[] __attribute__((visibility("hidden")))
-
 #define DIGITS       "0123456789"
 #define ALPHANUMERIC DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
-/* Starts zeroed. `bytes` is NULL until something is added, and ends in a NUL from then on. */
+/* Starts zeroed. `bytes` is nullptr until something is added, and ends in a NUL from then on. */
 struct text {
     char *bytes;
     size_t size;
@@ -30,17 +20,18 @@ struct text {
 void text_add(struct text *text, const char *bytes, size_t size);
 void text_put(struct text *text, const char *string);
 void text_number(struct text *text, int64_t number);
-void text_printf(struct text *text, const char *format, ...) __attribute__((format(printf, 2, 3)));
-void text_vprintf(struct text *text, const char *format, va_list arguments)
-    __attribute__((format(printf, 2, 0)));
-/* Never NULL. */
+[[gnu::format(printf, 2, 3)]]
+void text_printf(struct text *text, const char *format, ...);
+[[gnu::format(printf, 2, 0)]]
+void text_vprintf(struct text *text, const char *format, va_list arguments);
+/* Never nullptr. */
 const char *text_string(const struct text *text);
 void text_clear(struct text *text);
 void text_free(struct text *text);
 /* Frees the text, and returns a copy that lives in `arena`. */
 char *text_keep(struct text *text, struct arena *arena);
-char *arena_printf(struct arena *arena, const char *format, ...)
-    __attribute__((format(printf, 2, 3)));
+[[gnu::format(printf, 2, 3)]]
+char *arena_printf(struct arena *arena, const char *format, ...);
 
 /* Safe between the quotes of a JSON string. Bytes that are not UTF-8 become U+FFFD. */
 void text_json(struct text *text, const char *string);
@@ -51,13 +42,13 @@ void text_printable(struct text *text, const char *string, const char *also);
 
 /* Cuts white space from both ends, in place. */
 char *string_trim(char *string);
-/* What follows `prefix`, in any case, or NULL if `string` does not start with it. */
+/* What follows `prefix`, in any case, or nullptr if `string` does not start with it. */
 const char *string_after(const char *string, const char *prefix);
 /* Equal but for the case of ASCII letters. */
 bool string_is(const char *string, const char *other);
 /* Whether it has one or more of `characters`, and nothing else. */
 bool string_consists_of(const char *string, const char *characters);
-/* Its place among `names`, which end in NULL, or -1. `compare` is strcmp or strcasecmp. */
+/* Its place among `names`, which end in nullptr, or -1. `compare` is strcmp or strcasecmp. */
 int string_index(const char *string, const char *const *names,
                  int (*compare)(const char *, const char *));
 

@@ -3,7 +3,6 @@
 
 #include <pthread.h>
 #include <semaphore.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 /* Starts a thread with a small stack that takes no signals. False if the system refuses. */

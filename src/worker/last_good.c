@@ -28,7 +28,7 @@ static const char *copy_path(struct arena *arena, const struct store_paths *path
 
 static bool read_copy(const struct config *config, const char *store, struct text *copy)
 {
-    struct arena arena = {0};
+    struct arena arena = {};
     const struct store_paths paths = store_paths_of(&arena, store);
     const bool found = file_read(copy_path(&arena, &paths, config), COPY_SIZE_MAX, copy);
     arena_free(&arena);
@@ -37,7 +37,7 @@ static bool read_copy(const struct config *config, const char *store, struct tex
 
 static void write_copy(const struct config *config, const char *store)
 {
-    struct arena arena = {0};
+    struct arena arena = {};
     const struct store_paths paths = store_paths_of(&arena, store);
     const char *path = copy_path(&arena, &paths, config);
     const char *draft = arena_printf(&arena, "%s.%d", path, (int)getpid());
@@ -45,7 +45,7 @@ static void write_copy(const struct config *config, const char *store)
                        ? open(draft, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_CLOEXEC)
                        : -1;
     if (fd >= 0) {
-        struct text bundle = {0};
+        struct text bundle = {};
         sources_bundle(&config->sources, &bundle);
         if (!file_write_all(fd, bundle.bytes, bundle.size) || fsync(fd) != 0 ||
             rename(draft, path) != 0)
@@ -60,8 +60,8 @@ enum likeness { NO_COPY, SAME, DIFFERENT };
 
 static enum likeness compare_with_copy(const struct config *config)
 {
-    struct text copy = {0};
-    struct text bundle = {0};
+    struct text copy = {};
+    struct text bundle = {};
     sources_bundle(&config->sources, &bundle);
     enum likeness likeness = read_copy(config, config->store.path, &copy) ? DIFFERENT : NO_COPY;
     if (copy.size == bundle.size && memcmp(copy.bytes, bundle.bytes, copy.size) == 0)
@@ -82,13 +82,13 @@ void last_good_save(const struct config *config)
 
 static struct config *load_copy(const char *path, const struct config *broken, const char *store)
 {
-    struct text copy = {0};
-    struct config *config = read_copy(broken, store, &copy) ? config_load(path, &copy) : NULL;
+    struct text copy = {};
+    struct config *config = read_copy(broken, store, &copy) ? config_load(path, &copy) : nullptr;
     text_free(&copy);
-    if (config == NULL || config->errors.size == 0)
+    if (config == nullptr || config->errors.size == 0)
         return config;
     config_free(config);
-    return NULL;
+    return nullptr;
 }
 
 /* Half of a file can be a valid config. How long to wait before believing a fresh edit. */
@@ -101,12 +101,12 @@ static int64_t time_to_settle(const struct config *config)
 
 struct config *last_good_load(const char *path, struct text *errors)
 {
-    struct config *config = config_load(path, NULL);
+    struct config *config = config_load(path, nullptr);
     int64_t wait = time_to_settle(config);
     for (int tries = 0; wait > 0 && tries < SETTLING_TRIES; tries++) {
         clock_sleep(wait);
         config_free(config);
-        config = config_load(path, NULL);
+        config = config_load(path, nullptr);
         wait = time_to_settle(config);
     }
     if (wait > 0)
@@ -114,7 +114,7 @@ struct config *last_good_load(const char *path, struct text *errors)
     if (config->errors.size == 0)
         return config;
     struct config *copy = load_copy(path, config, config->store.path);
-    if (copy == NULL && (copy = load_copy(path, config, USUAL_STORE)) == NULL)
+    if (copy == nullptr && (copy = load_copy(path, config, USUAL_STORE)) == nullptr)
         return config;
     text_put(errors, config->errors.bytes);
     config_free(config);

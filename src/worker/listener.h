@@ -16,7 +16,8 @@ struct listener {
 
 /* Whether a web server or systemd has handed this process a socket. */
 bool listener_is_inherited(void);
-/* Listens on `address`, or with NULL, on the inherited socket. Returns NULL, or what is wrong. */
+/* Listens on `address`, or with nullptr, on the inherited socket. Returns nullptr, or what is
+ * wrong. */
 const char *listener_open(struct listener *listener, const char *address);
 /* Never blocks. -1 sets errno; a peer that may not connect gives ECONNABORTED. */
 int listener_accept(const struct listener *listener);

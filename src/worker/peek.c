@@ -119,8 +119,8 @@ static void answer_management(const struct packet_head *head, const uint8_t *con
         packets_write(answer, 0, FCGI_UNKNOWN_TYPE, (const char *)&body, sizeof body);
         return;
     }
-    struct text values = {0};
-    if (memmem(content, head->content, FCGI_MPXS_CONNS, strlen(FCGI_MPXS_CONNS)) != NULL)
+    struct text values = {};
+    if (memmem(content, head->content, FCGI_MPXS_CONNS, strlen(FCGI_MPXS_CONNS)) != nullptr)
         packets_add_param(&values, FCGI_MPXS_CONNS "=0");
     packets_write(answer, 0, FCGI_GET_VALUES_RESULT, text_string(&values), values.size);
     text_free(&values);
@@ -174,7 +174,7 @@ static bool send_reply(int fd, struct peek_reply *reply)
     /* Over TCP, to close with bytes unread would reset the connection and lose the answer. */
     if (reply->size > 0) {
         const size_t unwanted = reply->closes ? PARAMS_SIZE_MAX : reply->size;
-        void *room = alloc_resize(NULL, unwanted, 1);
+        void *room = alloc_resize(nullptr, unwanted, 1);
         recv(fd, room, unwanted, MSG_DONTWAIT);
         free(room);
     }
@@ -189,10 +189,10 @@ static bool send_reply(int fd, struct peek_reply *reply)
 static enum peeked peek_with_room(int fd, int request, size_t room, bool *is_cramped)
 {
     /* On the stack it would stay resident for as long as the thread lives. */
-    uint8_t *bytes = alloc_resize(NULL, room, 1);
+    uint8_t *bytes = alloc_resize(nullptr, room, 1);
     const ssize_t size = recv(fd, bytes, room, MSG_PEEK | MSG_DONTWAIT);
     enum peeked found = size < 0 && errno == EAGAIN ? PEEKED_NOTHING : PEEKED_BROKEN;
-    struct peek_reply reply = {0};
+    struct peek_reply reply = {};
     if (size > 0 && request != FCGI_NULL_REQUEST_ID)
         found = peek_at_bytes_beside(request, bytes, (size_t)size, &reply);
     else if (size > 0)

@@ -58,38 +58,36 @@ static void finish_output(struct exchange *exchange)
 static void end_output(void *context)
 {
     finish_output(context);
-    if (freopen("/dev/null", "w", stdout) == NULL)
+    if (freopen("/dev/null", "w", stdout) == nullptr)
         log_line("cannot close the output: %s", strerror(errno));
 }
 
 static atomic_bool told_to_stop;
 
-static void note_sigterm(int signal)
+static void note_sigterm(int)
 {
-    (void)signal;
     told_to_stop = true;
 }
 
 /* The web server times a plain CGI by itself. From here on, its SIGTERM must end the app too. */
-static void catch_sigterm(void *context)
+static void catch_sigterm(void *)
 {
-    (void)context;
-    sigaction(SIGTERM, &(struct sigaction){.sa_handler = note_sigterm}, NULL);
+    sigaction(SIGTERM, &(struct sigaction){.sa_handler = note_sigterm}, nullptr);
 }
 
 static long long body_length(const struct request *request)
 {
     const long long length = request_content_length(request);
     const char *method = request_param(request, "REQUEST_METHOD");
-    const bool may_have_one = request_param(request, "HTTP_TRANSFER_ENCODING") != NULL ||
+    const bool may_have_one = request_param(request, "HTTP_TRANSFER_ENCODING") != nullptr ||
                               (!string_is(method, "GET") && !string_is(method, "HEAD"));
     return length >= 0 || may_have_one ? length : 0;
 }
 
 static int handle(struct exchange *exchange)
 {
-    struct text errors = {0};
-    struct config *config = last_good_load(config_path(NULL), &errors);
+    struct text errors = {};
+    struct config *config = last_good_load(config_path(nullptr), &errors);
     const bool is_usable = config->errors.size == 0;
     if (!is_usable) {
         fputs(config->errors.bytes, stderr);
@@ -125,11 +123,11 @@ void process_prepare(void)
 
 int plain_run(void)
 {
-    static const struct exchange_steps steps = {read_body,  frame, send_now,
-                                                end_output, NULL,  catch_sigterm};
+    static const struct exchange_steps steps = {read_body,  frame,   send_now,
+                                                end_output, nullptr, catch_sigterm};
     process_prepare();
     const struct request request = {.params = (const char *const *)environ};
-    if (request_param(&request, "REQUEST_METHOD") == NULL) {
+    if (request_param(&request, "REQUEST_METHOD") == nullptr) {
         log_line("fcgilimit.cgi is for a web server to run; see fcgilimit(8)");
         return EX_USAGE;
     }
@@ -143,7 +141,7 @@ int plain_run(void)
         .unread = body_length(&request),
     };
     /* Only fcgilimit sets this, so a copy of this program has been taken for an app. */
-    if (request_param(&request, "RATELIMIT_PLAN") != NULL) {
+    if (request_param(&request, "RATELIMIT_PLAN") != nullptr) {
         log_line("answered 403: fcgilimit.cgi does not run behind fcgilimit");
         gateway_fail(&plain.exchange, 403);
         finish_output(&plain.exchange);

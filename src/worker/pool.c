@@ -268,13 +268,13 @@ static void *work(void *argument)
         pool->idle++;
     }
     pool->threads--;
-    return NULL;
+    return nullptr;
 }
 
 /* A request can need five descriptors, so the usual 1,024 do not go far. */
 static int raise_descriptor_limit(void)
 {
-    struct rlimit limit = {0};
+    struct rlimit limit = {};
     getrlimit(RLIMIT_NOFILE, &limit);
     limit.rlim_cur = limit.rlim_max < DESCRIPTORS_WANTED ? limit.rlim_max : DESCRIPTORS_WANTED;
     setrlimit(RLIMIT_NOFILE, &limit);
@@ -297,7 +297,7 @@ struct pool *pool_start(const struct listener *listener, struct responder respon
     const int error = errno;
     pool_free(pool);
     errno = error;
-    return NULL;
+    return nullptr;
 }
 
 /* Slow clients must leave a quarter of the threads, and of the descriptors, to the rest. */

@@ -6,7 +6,7 @@
 
 struct pool;
 
-/* NULL, and errno, if not even one thread can be started. */
+/* nullptr, and errno, if not even one thread can be started. */
 struct pool *pool_start(const struct listener *listener, struct responder responder, int threads);
 /* Closes connections that stay silent halfway, and keeps threads free, within a new limit. */
 void pool_tend(struct pool *pool, int threads);

@@ -75,9 +75,9 @@ struct reloader *reloader_open(const char *path, struct config *config, bool is_
 {
     struct reloader *reloader = alloc_zeroed(1, sizeof *reloader);
     reloader->path = path;
-    pthread_mutex_init(&reloader->lock, NULL);
+    pthread_mutex_init(&reloader->lock, nullptr);
     struct store *store = store_open(&config->store, STORE_RESIDENT);
-    reloader->current = lease_on(count_users(config, NULL), count_users(NULL, store));
+    reloader->current = lease_on(count_users(config, nullptr), count_users(nullptr, store));
     if (!is_copy) {
         reloader->stamp_read = config->sources.stamp;
         last_good_save(config);
@@ -94,7 +94,7 @@ void reloader_close(struct reloader *reloader)
 
 static bool same_text(const char *a, const char *b)
 {
-    return a == NULL || b == NULL ? a == b : strcmp(a, b) == 0;
+    return a == nullptr || b == nullptr ? a == b : strcmp(a, b) == 0;
 }
 
 static bool same_store(const struct store_settings *a, const struct store_settings *b)
@@ -105,7 +105,7 @@ static bool same_store(const struct store_settings *a, const struct store_settin
 
 static void reload(struct reloader *reloader)
 {
-    struct config *config = config_load(reloader->path, NULL);
+    struct config *config = config_load(reloader->path, nullptr);
     if (sources_stamp_now(&config->sources) != config->sources.stamp) {
         config_free(config);
         return;
@@ -113,15 +113,15 @@ static void reload(struct reloader *reloader)
     const struct limiter *current = &reloader->current.limiter;
     reloader->stamp_read = config->sources.stamp;
     config_free(reloader->tried);
-    reloader->tried = config->errors.size > 0 ? config : NULL;
-    if (reloader->tried != NULL) {
+    reloader->tried = config->errors.size > 0 ? config : nullptr;
+    if (reloader->tried != nullptr) {
         last_good_log_errors(current->store, config->errors.bytes);
         return;
     }
-    publish(reloader, count_users(config, NULL),
+    publish(reloader, count_users(config, nullptr),
             same_store(&current->config->store, &config->store)
                 ? reloader->current.store
-                : count_users(NULL, store_open(&config->store, STORE_RESIDENT)));
+                : count_users(nullptr, store_open(&config->store, STORE_RESIDENT)));
     last_good_save(config);
     if (log_once(current->store->host, LOG_RELOADED, reloader->stamp_read))
         log_line("reloaded %s", reloader->path);
@@ -130,7 +130,7 @@ static void reload(struct reloader *reloader)
 static void watch_config(struct reloader *reloader)
 {
     const struct config *watched =
-        reloader->tried != NULL ? reloader->tried : reloader->current.limiter.config;
+        reloader->tried != nullptr ? reloader->tried : reloader->current.limiter.config;
     const uint64_t stamp = sources_stamp_now(&watched->sources);
     if (stamp != reloader->stamp_seen) {
         reloader->stamp_seen = stamp;
@@ -145,10 +145,10 @@ static void watch_store(struct reloader *reloader)
 {
     struct store *old = reloader->current.limiter.store;
     const struct config *config = reloader->current.limiter.config;
-    struct store *store = store_is_stale(old) ? store_reopen(old, &config->store) : NULL;
-    if (store == NULL)
+    struct store *store = store_is_stale(old) ? store_reopen(old, &config->store) : nullptr;
+    if (store == nullptr)
         return;
-    publish(reloader, reloader->current.config, count_users(NULL, store));
+    publish(reloader, reloader->current.config, count_users(nullptr, store));
     last_good_save(config);
 }
 

@@ -90,7 +90,7 @@ static ssize_t read_body(void *context, char *buffer, size_t size, int64_t patie
 {
     struct session *session = context;
     FCGX_Stream *in = session->request.in;
-    if (in == NULL)
+    if (in == nullptr)
         return 0;
     if (!session->exchange.has_no_body &&
         (session->patience == 0 || llabs(patience - session->patience) > SECOND / 2))
@@ -138,7 +138,7 @@ static void write_log(void *context, const char *bytes, size_t size)
 /* Over TCP, only a write tells a server that has gone from one that has no more to say. */
 static void probe(struct session *session)
 {
-    const FCGI_UnknownTypeBody harmless = {0};
+    const FCGI_UnknownTypeBody harmless = {};
     packets_write(&session->exchange.wire, FCGI_NULL_REQUEST_ID, FCGI_UNKNOWN_TYPE,
                   (const char *)&harmless, sizeof harmless);
     outbox_flush(&session->exchange);
@@ -164,7 +164,7 @@ static enum server_news listen_to_server(void *context)
 /* nginx takes a closed connection for the end of an answer. No server does so with this packet. */
 static void break_off(struct session *session)
 {
-    static const char invalid[FCGI_HEADER_LEN] = {0};
+    static const char invalid[FCGI_HEADER_LEN] = {};
     text_add(&session->exchange.wire, invalid, sizeof invalid);
     if (!session->exchange.is_closed)
         return;
@@ -180,7 +180,7 @@ static bool end_request(struct session *session)
     assert(!session->has_ended);
     session->has_ended = true;
     outbox_drain(exchange);
-    log_attach(NULL);
+    log_attach(nullptr);
     const bool is_whole = !exchange->cut_short || session->was_aborted;
     if (is_whole) {
         if (session->has_logged)
@@ -204,8 +204,8 @@ static void end_early(void *context)
 
 bool responder_serve(const struct responder *responder, int fd, bool has_no_body)
 {
-    static const struct exchange_steps steps = {read_body,        frame, send_now, end_early,
-                                                listen_to_server, NULL};
+    static const struct exchange_steps steps = {read_body,        frame,  send_now, end_early,
+                                                listen_to_server, nullptr};
     struct session session = {.fd = fd};
     FCGX_Request *request = &session.request;
     const bool server_keeps = accept_on(request, fd);

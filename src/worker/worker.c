@@ -24,14 +24,14 @@ static sigset_t block_signals(void)
     sigemptyset(&signals);
     for (size_t i = 0; i < COUNT_OF(taken); i++)
         sigaddset(&signals, taken[i]);
-    pthread_sigmask(SIG_BLOCK, &signals, NULL);
+    pthread_sigmask(SIG_BLOCK, &signals, nullptr);
     return signals;
 }
 
 static int wait_for_signal(const sigset_t *signals, int64_t patience)
 {
     const int signal =
-        sigtimedwait(signals, NULL, &(struct timespec){.tv_nsec = patience * 1000000});
+        sigtimedwait(signals, nullptr, &(struct timespec){.tv_nsec = patience * 1000000});
     return signal < 0 || signal == SIGHUP ? 0 : signal;
 }
 
@@ -40,7 +40,7 @@ static int serve(const struct listener *listener, struct reloader *reloader, int
 {
     struct pool *pool =
         pool_start(listener, (struct responder){reloader, listener->was_spawned}, threads);
-    if (pool == NULL) {
+    if (pool == nullptr) {
         log_line("cannot start: %s", strerror(errno));
         return EX_OSERR;
     }
@@ -70,8 +70,8 @@ static int listen_and_serve(const char *config_file, struct config *config, bool
     struct listener listener;
     const char *problem = listener_open(&listener, address);
     int status = EX_UNAVAILABLE;
-    if (problem != NULL) {
-        log_line("cannot listen on %s: %s", address != NULL ? address : "the given socket",
+    if (problem != nullptr) {
+        log_line("cannot listen on %s: %s", address != nullptr ? address : "the given socket",
                  problem);
         config_free(config);
     } else {
@@ -89,9 +89,9 @@ int worker_run(const char *config_file, const char *address)
 {
     process_prepare();
     mallopt(M_ARENA_MAX, MALLOC_ARENAS); /* or memory grows with the threads */
-    struct text errors = {0};
-    struct config *config =
-        address == NULL ? last_good_load(config_file, &errors) : config_load(config_file, NULL);
+    struct text errors = {};
+    struct config *config = address == nullptr ? last_good_load(config_file, &errors)
+                                               : config_load(config_file, nullptr);
     const bool is_copy = errors.size > 0;
     text_free(&errors);
     if (config->errors.size == 0 && FCGX_Init() == 0)

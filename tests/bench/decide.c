@@ -121,7 +121,7 @@ static void fill(struct caller *caller)
 static struct tally measure(struct caller *caller, int64_t start_us)
 {
     const int64_t end_us = start_us + options.duration * 1000;
-    struct tally tally = {0};
+    struct tally tally = {};
     for (int64_t before = clock_boot_us(), after = 0; before < end_us; before = after) {
         const bool allowed = ask(caller, next_client(caller));
         after = clock_boot_us();
@@ -145,7 +145,7 @@ static void *call(void *argument)
                                    clock_boot_us() + options.warm_up * 1000);
     board->tallies[caller->number] = measure(caller, board->start_us);
     side->disconnect(caller->connection);
-    return NULL;
+    return nullptr;
 }
 
 static void run_process(int64_t process)
@@ -160,11 +160,11 @@ static void run_process(int64_t process)
     for (int64_t i = 0; i < options.threads; i++) {
         callers[i].number = process * options.threads + i;
         callers[i].random = (uint64_t)(callers[i].number + 1) * UINT64_C(0x9e3779b97f4a7c15);
-        if (pthread_create(&callers[i].thread, NULL, call, &callers[i]) != 0)
+        if (pthread_create(&callers[i].thread, nullptr, call, &callers[i]) != 0)
             errx(1, "cannot start a thread");
     }
     for (int64_t i = 0; i < options.threads; i++)
-        pthread_join(callers[i].thread, NULL);
+        pthread_join(callers[i].thread, nullptr);
     free(callers);
     side->close();
 }
@@ -189,7 +189,7 @@ static void run_processes(void)
 
 static void open_board(void)
 {
-    board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    board = mmap(nullptr, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (board == MAP_FAILED)
         err(1, "mmap");
     pthread_barrierattr_t shared;
@@ -200,7 +200,7 @@ static void open_board(void)
 
 static void report(void)
 {
-    struct tally all = {0};
+    struct tally all = {};
     for (int64_t i = 0; i < caller_count(); i++) {
         all.decisions += board->tallies[i].decisions;
         all.allowed += board->tallies[i].allowed;
@@ -211,7 +211,7 @@ static void report(void)
            (double)all.allowed / (double)max64(all.decisions, 1), (double)all.longest_us / 1000);
 }
 
-static _Noreturn void misused(void)
+[[noreturn]] static void misused(void)
 {
     fputs(usage, stderr);
     exit(EX_USAGE);
@@ -219,7 +219,7 @@ static _Noreturn void misused(void)
 
 static int64_t read_number(const char *text, int64_t scale)
 {
-    char *end = NULL;
+    char *end = nullptr;
     const double number = strtod(text, &end);
     if (end == text || *end != '\0' || !(number >= 0 && number <= 1e9))
         misused();
@@ -239,25 +239,25 @@ static void read_options(int argc, char **argv)
         {"sha", &options.script.sha},
         {"amount", &options.script.amount},
         {"window", &options.script.window},
-        {"threads", NULL, &options.threads, 1},
-        {"processes", NULL, &options.processes, 1},
-        {"seconds", NULL, &options.duration, SECOND},
-        {"warm-up", NULL, &options.warm_up, SECOND},
-        {"clients", NULL, &options.clients, 1},
-        {"flood", NULL, &options.flood, 1},
-        {"sections", NULL, &options.sections, 1},
-        {"keys", NULL, &options.keys, 1},
-        {"history", NULL, &options.history, 1},
+        {"threads", nullptr, &options.threads, 1},
+        {"processes", nullptr, &options.processes, 1},
+        {"seconds", nullptr, &options.duration, SECOND},
+        {"warm-up", nullptr, &options.warm_up, SECOND},
+        {"clients", nullptr, &options.clients, 1},
+        {"flood", nullptr, &options.flood, 1},
+        {"sections", nullptr, &options.sections, 1},
+        {"keys", nullptr, &options.keys, 1},
+        {"history", nullptr, &options.history, 1},
     };
     struct option known[COUNT_OF(table) + 2] = {[COUNT_OF(table)] = {"skip-fill", .val = 's'}};
     for (size_t i = 0; i < COUNT_OF(table); i++)
-        known[i] = (struct option){table[i].name, required_argument, NULL, 'v'};
+        known[i] = (struct option){table[i].name, required_argument, nullptr, 'v'};
     for (int kind = 0, i = 0; (kind = getopt_long(argc, argv, "", known, &i)) != -1;) {
         if (kind == 's')
             options.skip_fill = true;
         else if (kind != 'v')
             misused();
-        else if (table[i].text != NULL)
+        else if (table[i].text != nullptr)
             *table[i].text = optarg;
         else
             *table[i].number = read_number(optarg, table[i].scale);
@@ -270,10 +270,10 @@ static bool options_agree(void)
     if (caller_count() < 1 || caller_count() > CALLERS_MAX ||
         (options.history > 0 && options.processes > 1))
         return false;
-    if (options.config != NULL)
-        return script->socket == NULL;
-    return script->socket != NULL && script->sha != NULL && script->amount != NULL &&
-           script->window != NULL && options.sections + options.keys + options.history == 0;
+    if (options.config != nullptr)
+        return script->socket == nullptr;
+    return script->socket != nullptr && script->sha != nullptr && script->amount != nullptr &&
+           script->window != nullptr && options.sections + options.keys + options.history == 0;
 }
 
 int main(int argc, char **argv)
@@ -281,7 +281,7 @@ int main(int argc, char **argv)
     read_options(argc, argv);
     if (optind < argc || !options_agree())
         misused();
-    side = options.config != NULL ? &side_ours : &side_redis;
+    side = options.config != nullptr ? &side_ours : &side_redis;
     open_board();
     if (options.processes > 1)
         run_processes();

@@ -28,7 +28,7 @@ SCRIPTS = {
 
 
 def start(lab, more=""):
-    """Returns the port and the worker. /bare/NAME.cgi and /limited/NAME.cgi are the same scripts."""
+    """Returns the port and the worker. /bare/ and /limited/ have the same scripts."""
     for side in "bare", "limited":
         (servers.site(lab) / side).mkdir()
         for name, text in SCRIPTS.items():

@@ -23,7 +23,8 @@ static char *program;
 static void ask_and_answer(FCGX_Request *request, redisContext *redis)
 {
     const char *client = FCGX_GetParam("HTTP_X_FORWARDED_FOR", request->envp);
-    const struct script_verdict verdict = script_ask(&script, redis, client != NULL ? client : "");
+    const struct script_verdict verdict =
+        script_ask(&script, redis, client != nullptr ? client : "");
     if (verdict.allowed)
         FCGX_PutS("Content-Type: text/plain\r\n\r\nhello\n", request->out);
     else
@@ -41,7 +42,8 @@ static void run_program(FCGX_Request *request)
     posix_spawn_file_actions_init(&actions);
     posix_spawn_file_actions_adddup2(&actions, output[1], STDOUT_FILENO);
     posix_spawn_file_actions_addclosefrom_np(&actions, 3);
-    if (posix_spawn(&child, program, &actions, NULL, (char *[]){program, NULL}, request->envp) != 0)
+    if (posix_spawn(&child, program, &actions, nullptr, (char *[]){program, nullptr},
+                    request->envp) != 0)
         errx(1, "cannot run %s", program);
     posix_spawn_file_actions_destroy(&actions);
     close(output[1]);
@@ -49,18 +51,18 @@ static void run_program(FCGX_Request *request)
     for (ssize_t size; (size = read(output[0], buffer, sizeof buffer)) > 0;)
         FCGX_PutStr(buffer, (int)size, request->out);
     close(output[0]);
-    waitpid(child, NULL, 0);
+    waitpid(child, nullptr, 0);
 }
 
 static void *serve(void *unused)
 {
-    redisContext *redis = script.socket != NULL ? script_connect(&script) : NULL;
+    redisContext *redis = script.socket != nullptr ? script_connect(&script) : nullptr;
     FCGX_Request request;
     FCGX_InitRequest(&request, 0, 0);
     while (FCGX_Accept_r(&request) == 0) {
-        if (redis != NULL)
+        if (redis != nullptr)
             ask_and_answer(&request, redis);
-        else if (program != NULL)
+        else if (program != nullptr)
             run_program(&request);
         else
             FCGX_PutS(REFUSAL "\r\nToo many requests\n", request.out);
@@ -78,11 +80,11 @@ int main(int argc, char **argv)
         script = (struct script){argv[2], argv[3], argv[4], argv[5]};
     if (FCGX_Init() != 0)
         errx(1, "cannot start libfcgi");
-    for (long threads = strtol(argv[1], NULL, 10); threads > 1; threads--) {
+    for (long threads = strtol(argv[1], nullptr, 10); threads > 1; threads--) {
         pthread_t thread;
-        if (pthread_create(&thread, NULL, serve, NULL) != 0)
+        if (pthread_create(&thread, nullptr, serve, nullptr) != 0)
             errx(1, "cannot start a thread");
     }
-    serve(NULL);
+    serve(nullptr);
     return 0;
 }

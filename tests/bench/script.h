@@ -2,7 +2,6 @@
 #pragma once
 
 #include <hiredis/hiredis.h>
-#include <stdbool.h>
 
 /* As it is written on a command line. */
 struct script {

@@ -19,13 +19,13 @@ static struct limiter limiter;
 static void open_side(const struct options *given)
 {
     options = given;
-    config = config_load(options->config, NULL);
+    config = config_load(options->config, nullptr);
     if (config->errors.size > 0)
         errx(1, "%s", config->errors.bytes);
     limiter = (struct limiter){config, store_open(&config->store, STORE_RESIDENT)};
     if (limiter.store->problem.size > 0)
         errx(1, "%s", limiter.store->problem.bytes);
-    if (config->store.redis.url != NULL && limiter.store->first_tier != TIER_REDIS)
+    if (config->store.redis.url != nullptr && limiter.store->first_tier != TIER_REDIS)
         errx(1, "the config names Redis, but the store does not use it");
 }
 
@@ -35,24 +35,20 @@ static void close_side(void)
     config_free(config);
 }
 
-static void drop_line(void *context, const char *bytes, size_t size)
+static void drop_line(void *, const char *, size_t)
 {
-    (void)context;
-    (void)bytes;
-    (void)size;
 }
 
 static void *connect_caller(void)
 {
-    static const struct log_sink sink = {drop_line, NULL};
+    static const struct log_sink sink = {drop_line, nullptr};
     log_attach(&sink);
-    return NULL;
+    return nullptr;
 }
 
-static void disconnect_caller(void *connection)
+static void disconnect_caller(void *)
 {
-    (void)connection;
-    log_attach(NULL);
+    log_attach(nullptr);
 }
 
 /* A decision that took a short cut must not count as a fast one. */
@@ -66,11 +62,11 @@ static void insist_on_real(const struct decision *decision)
         reading->refusal == REFUSED_STORE) {
         const char *problem = store_problem(store, store->first_tier, decision->arena);
         errx(1, "a decision was not made by the store's first tier: %s",
-             problem != NULL ? problem : "it gave no reason");
+             problem != nullptr ? problem : "it gave no reason");
     }
     if (reading->overflowed)
         errx(1, "there are more clients than max_clients");
-    if (options->keys > 0 && decision->client.key == NULL)
+    if (options->keys > 0 && decision->client.key == nullptr)
         errx(1, "an API key is not registered");
 }
 
@@ -122,9 +118,9 @@ static struct outline decide(const struct caller_request *asked, unsigned how)
                                   "HTTP_HOST=example.org",
                                   "HTTP_USER_AGENT=bench",
                                   "HTTP_ACCEPT=*/*",
-                                  options->keys > 0 ? own.key : NULL,
-                                  NULL};
-    struct arena arena = {0};
+                                  options->keys > 0 ? own.key : nullptr,
+                                  nullptr};
+    struct arena arena = {};
     struct request request;
     request_init(&request, &arena, params, false);
     const struct decision decision = limiter_decide(&limiter, &request, how);
@@ -137,9 +133,8 @@ static struct outline decide(const struct caller_request *asked, unsigned how)
     return outline;
 }
 
-static bool allows(void *connection, const struct caller_request *request)
+static bool allows(void *, const struct caller_request *request)
 {
-    (void)connection;
     return decide(request, 0).allowed;
 }
 

@@ -20,7 +20,7 @@ static double now(void)
 static void sleep_page(long long ms)
 {
     const double start = now();
-    nanosleep(&(struct timespec){(time_t)(ms / 1000), (long)(ms % 1000 * 1000000)}, NULL);
+    nanosleep(&(struct timespec){(time_t)(ms / 1000), (long)(ms % 1000 * 1000000)}, nullptr);
     printf("Content-Type: text/html\r\n\r\n%f %f\n", start, now());
 }
 
@@ -44,9 +44,9 @@ static void count_body(long long length)
 static long long number_in(const char *name, const char *prefix)
 {
     const char *value = getenv(name);
-    if (value == NULL || strncmp(value, prefix, strlen(prefix)) != 0)
+    if (value == nullptr || strncmp(value, prefix, strlen(prefix)) != 0)
         return 0;
-    return strtoll(value + strlen(prefix), NULL, 10);
+    return strtoll(value + strlen(prefix), nullptr, 10);
 }
 
 int main(void)

@@ -21,7 +21,7 @@ static ssize_t read_piece(void *context, char *buffer, size_t size)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct arena arena = {0};
+    struct arena arena = {};
     const char *params[5] = {"REQUEST_METHOD=POST"};
     params[1] = take_param(&arena, "CONTENT_TYPE", &data, &size);
     params[2] = take_param(&arena, "QUERY_STRING", &data, &size);
@@ -33,7 +33,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     request.body.source = (struct body_source){read_piece, &source};
 
     const char *user = request_sole_value(&request, "user");
-    assert(user == NULL || (*user != '\0' && !request_form(&request)->in_doubt));
+    assert(user == nullptr || (*user != '\0' && !request_form(&request)->in_doubt));
     char buffer[100];
     size_t done = 0;
     for (ssize_t got; (got = request_read(&request, buffer, sizeof buffer)) > 0; done += got)

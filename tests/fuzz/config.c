@@ -8,12 +8,14 @@
 #include "fuzz.h"
 #include "util/number.h"
 
-static _Thread_local bool loading;
+static thread_local bool loading;
 
 /* The linker sends these calls here, so that no input reaches the file system or a resolver. */
 int real_stat(const char *path, struct stat *status) __asm__("__real_stat");
+// NOLINTBEGIN(misc-use-internal-linkage)
 int fenced_stat(const char *path, struct stat *status) __asm__("__wrap_stat");
 int fenced_getaddrinfo(void) __asm__("__wrap_getaddrinfo");
+// NOLINTEND(misc-use-internal-linkage)
 
 int fenced_stat(const char *path, struct stat *status)
 {
@@ -29,23 +31,23 @@ int fenced_getaddrinfo(void)
 static void check_values(struct arena *arena, const char *text)
 {
     int64_t number = 0;
-    if (value_amount(text, &number) == NULL)
+    if (value_amount(text, &number) == nullptr)
         assert(number >= 0 && number <= RATE_AMOUNT_MAX);
-    if (value_duration(text, &number) == NULL) {
+    if (value_duration(text, &number) == nullptr) {
         int64_t again = -1;
         assert(number >= 0 && number <= DURATION_MAX);
         value_duration(describe_duration(arena, number), &again);
         assert(again == number);
     }
-    struct allowance allowance = {0};
-    if (value_rate(text, &allowance) == NULL)
+    struct allowance allowance = {};
+    if (value_rate(text, &allowance) == nullptr)
         assert(allowance.rate.window > 0 && allowance.rate.amount <= RATE_AMOUNT_MAX);
     struct ban_rule ban;
-    if (value_ban(text, &ban) == NULL)
+    if (value_ban(text, &ban) == nullptr)
         assert(ban.duration > 0 && ban.after > 0);
     struct redis_settings redis;
-    if (value_redis(arena, "/fuzz", text, &redis) == NULL)
-        assert((redis.socket != NULL) != (redis.host != NULL) && redis.database >= 0);
+    if (value_redis(arena, "/fuzz", text, &redis) == nullptr)
+        assert((redis.socket != nullptr) != (redis.host != nullptr) && redis.database >= 0);
 }
 
 static void check_limit(const struct limit *limit)
@@ -66,12 +68,12 @@ static void add_file(struct text *bundle, const char *path, const char *content)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct arena arena = {0};
+    struct arena arena = {};
     const char *content = arena_copy(&arena, (const char *)data, size);
-    struct text bundle = {0};
+    struct text bundle = {};
     add_file(&bundle, "/fuzz/config.ini", content);
     add_file(&bundle, "/fuzz/list", content + min_size(strlen(content) + 1, size));
-    if (strcasestr(content, "fastcgi") == NULL) {
+    if (strcasestr(content, "fastcgi") == nullptr) {
         loading = true;
         struct config *config = config_load("/fuzz/config.ini", &bundle);
         loading = false;

@@ -8,7 +8,7 @@ static struct origin origin_of(struct arena *arena, const char *param, const cha
     struct network trusted;
     network_parse("10.0.0.0/8", &trusted);
     const char *params[] = {"REMOTE_ADDR=10.0.0.1",
-                            arena_printf(arena, "%s=%s%s", param, header, appended), NULL};
+                            arena_printf(arena, "%s=%s%s", param, header, appended), nullptr};
     struct request request;
     request_init(&request, arena, params, false);
     const struct origin origin = origin_find(&request, &(struct proxies){{&trusted, 1}, param});
@@ -40,11 +40,11 @@ static void check_network(const char *text)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct arena arena = {0};
+    struct arena arena = {};
     const char *header = take_line(&arena, &data, &size);
     check_header(&arena, "HTTP_X_FORWARDED_FOR", header, ", 192.0.2.9");
     check_header(&arena, "HTTP_FORWARDED", header, ", for=192.0.2.9");
-    if (strpbrk(header, "\"\\") == NULL) { /* a proxy may quote the client's Host in its entry */
+    if (strpbrk(header, "\"\\") == nullptr) { /* a proxy may quote the client's Host in its entry */
         check_header(&arena, "HTTP_FORWARDED",
                      arena_printf(&arena, "host=\"%s\";for=192.0.2.9;by=\"%s", header, header),
                      "\"");

@@ -16,10 +16,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 static inline char *take_line(struct arena *arena, const uint8_t **data, size_t *size)
 {
     const uint8_t *end = memchr(*data, '\n', *size);
-    const size_t length = end != NULL ? (size_t)(end - *data) : *size;
+    const size_t length = end != nullptr ? (size_t)(end - *data) : *size;
     char *line = arena_copy(arena, (const char *)*data, length);
-    *data += length + (end != NULL);
-    *size -= length + (end != NULL);
+    *data += length + (end != nullptr);
+    *size -= length + (end != nullptr);
     return line;
 }
 

@@ -5,11 +5,11 @@
 static void check_response(const struct response *response)
 {
     assert(response->status >= 100 && response->status <= 999);
-    assert(strpbrk(response->reason, "\r\n") == NULL);
+    assert(strpbrk(response->reason, "\r\n") == nullptr);
     for (size_t i = 0; i < response->headers.count; i++) {
         const struct header *header = &response->headers.items[i];
-        assert(*header->name != '\0' && strpbrk(header->name, ": \t\r\n") == NULL);
-        assert(strpbrk(header->value, "\r\n") == NULL && !string_is(header->name, "Status"));
+        assert(*header->name != '\0' && strpbrk(header->name, ": \t\r\n") == nullptr);
+        assert(strpbrk(header->value, "\r\n") == nullptr && !string_is(header->name, "Status"));
     }
 }
 
@@ -22,9 +22,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         by_byte = head_size(bytes, seen + 1, seen);
     assert(by_byte == head && head <= size);
 
-    struct arena arena = {0};
+    struct arena arena = {};
     struct response response;
-    if (head > 0 && head_parse(&arena, bytes, head, &response) == NULL)
+    if (head > 0 && head_parse(&arena, bytes, head, &response) == nullptr)
         check_response(&response);
     arena_free(&arena);
     return 0;

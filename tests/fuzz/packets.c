@@ -6,7 +6,7 @@
 /* Adds each byte of content after its type, and "broken" if the reader says so. */
 static void read_all(char *bytes, size_t size, size_t piece_size, struct text *seen)
 {
-    struct packet_reader reader = {0};
+    struct packet_reader reader = {};
     for (size_t at = 0; at < size; at += piece_size) {
         struct piece input = {bytes + at, min_size(piece_size, size - at)};
         struct piece content;
@@ -25,10 +25,10 @@ static void read_all(char *bytes, size_t size, size_t piece_size, struct text *s
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct arena arena = {0};
+    struct arena arena = {};
     char *bytes = memcpy(arena_alloc(&arena, size), data, size);
-    struct text whole = {0};
-    struct text split = {0};
+    struct text whole = {};
+    struct text split = {};
     read_all(bytes, size, size, &whole);
     read_all(bytes, size, size % 11 + 1, &split);
     assert(whole.size == split.size);

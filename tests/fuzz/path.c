@@ -7,19 +7,19 @@ static void check_path(struct arena *arena, const char *path)
 {
     const char *closed = arena_printf(arena, "%s/", path);
     assert(path[0] == '/');
-    assert(strstr(closed, "//") == NULL || strcmp(path, "/") == 0);
-    assert(strstr(closed, "/./") == NULL && strstr(closed, "/../") == NULL);
+    assert(strstr(closed, "//") == nullptr || strcmp(path, "/") == 0);
+    assert(strstr(closed, "/./") == nullptr && strstr(closed, "/../") == nullptr);
 }
 
 static void check_escaping(const char *string)
 {
-    struct text text = {0};
+    struct text text = {};
     text_html(&text, string);
     text_printable(&text, string, "<>\"");
-    assert(strpbrk(text_string(&text), "<>\"\r\n\033") == NULL);
+    assert(strpbrk(text_string(&text), "<>\"\r\n\033") == nullptr);
     text_clear(&text);
     text_json(&text, string);
-    assert(strpbrk(text_string(&text), "\"\r\n\033") == NULL);
+    assert(strpbrk(text_string(&text), "\"\r\n\033") == nullptr);
     text_free(&text);
 }
 
@@ -27,8 +27,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char *const names[] = {"REQUEST_URI", "SCRIPT_NAME", "PATH_INFO", "HTTP_HOST",
                                         "HTTP_COOKIE"};
-    struct arena arena = {0};
-    const char *params[COUNT_OF(names) + 1] = {0};
+    struct arena arena = {};
+    const char *params[COUNT_OF(names) + 1] = {};
     for (size_t i = 0; i < COUNT_OF(names); i++)
         params[i] = take_param(&arena, names[i], &data, &size);
     struct request request;
@@ -37,10 +37,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (size_t i = 0; i < request.path_count; i++)
         check_path(&arena, request.paths[i]);
     check_escaping(request.paths[0]);
-    assert(request_host(&request) != NULL);
+    assert(request_host(&request) != nullptr);
     const char *cookie = cookie_as_sent(&request, "id");
-    assert(cookie == NULL || strchr(cookie, ';') == NULL);
-    assert(cookie == NULL || cookie_as_read(&request, "id") == NULL ||
+    assert(cookie == nullptr || strchr(cookie, ';') == nullptr);
+    assert(cookie == nullptr || cookie_as_read(&request, "id") == nullptr ||
            strcmp(cookie_as_read(&request, "id"), cookie_decode(&arena, cookie)) == 0);
     arena_free(&arena);
     return 0;

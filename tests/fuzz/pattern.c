@@ -6,10 +6,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char *const names[] = {"REQUEST_METHOD", "HTTP_HOST", "REQUEST_URI",
                                         "HTTP_USER_AGENT"};
-    struct arena arena = {0};
+    struct arena arena = {};
     struct pattern pattern;
-    if (pattern_parse(&arena, take_line(&arena, &data, &size), &pattern) == NULL) {
-        const char *params[COUNT_OF(names) + 1] = {0};
+    if (pattern_parse(&arena, take_line(&arena, &data, &size), &pattern) == nullptr) {
+        const char *params[COUNT_OF(names) + 1] = {};
         for (size_t i = 0; i < COUNT_OF(names); i++)
             params[i] = take_param(&arena, names[i], &data, &size);
         struct request request;

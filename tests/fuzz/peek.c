@@ -30,8 +30,8 @@ static void check_accepted(const uint8_t *data, size_t size, bool has_no_body)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    struct arena arena = {0};
-    struct peek_reply reply = {0};
+    struct arena arena = {};
+    struct peek_reply reply = {};
     const enum peeked found =
         peek_at_bytes(memcpy(arena_alloc(&arena, size), data, size), size, &reply);
     assert(reply.size <= size && (found == PEEKED_NO_REQUEST) == (reply.size > 0));

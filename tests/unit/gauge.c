@@ -3,19 +3,16 @@
 static struct gauge the_gauge;
 
 /* Of the segments that have expired, every other one has vanished. */
-static bool get_segment(const struct segments *segments, int64_t number, struct record *segment)
+static bool get_segment(const struct segments *, int64_t number, struct record *segment)
 {
-    (void)segments;
     assert_in_range(number, 0, GAUGE_SEGMENTS - 1);
     the_gauge.segment_reads++;
     *segment = the_gauge.stored[number];
     return segment->size > 0 && (segment->expires > the_gauge.at.now || number % 2 == 0);
 }
 
-static void put_segment(const struct segments *segments, int64_t number,
-                        const struct record *segment)
+static void put_segment(const struct segments *, int64_t number, const struct record *segment)
 {
-    (void)segments;
     assert_in_range(number, 0, GAUGE_SEGMENTS - 1);
     the_gauge.stored[number] = *segment;
     the_gauge.segments_made = max64(the_gauge.segments_made, number + 1);

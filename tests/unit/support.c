@@ -31,7 +31,7 @@ char *random_text(const char *letters, int64_t longest)
 
 char *repeated(const char *text, size_t count)
 {
-    struct text all = {0};
+    struct text all = {};
     for (size_t i = 0; i < count; i++)
         text_put(&all, text);
     return text_keep(&all, &scratch);
@@ -39,24 +39,21 @@ char *repeated(const char *text, size_t count)
 
 void assert_contains(const char *text, const char *part)
 {
-    if (text == NULL || strstr(text, part) == NULL)
-        fail_msg("expected \"%s\" in \"%s\"", part, text != NULL ? text : "(null)");
+    if (text == nullptr || strstr(text, part) == nullptr)
+        fail_msg("expected \"%s\" in \"%s\"", part, text != nullptr ? text : "(null)");
 }
 
 const char *folder_make(void)
 {
     const char *parent = getenv("TMPDIR");
     char *folder = arena_printf(&scratch, "%s/fcgilimit-unit-XXXXXX",
-                                parent != NULL && *parent == '/' ? parent : "/tmp");
+                                parent != nullptr && *parent == '/' ? parent : "/tmp");
     assert_non_null(mkdtemp(folder));
     return folder;
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *place)
+static int remove_entry(const char *path, const struct stat *, int, struct FTW *)
 {
-    (void)status;
-    (void)type;
-    (void)place;
     return remove(path);
 }
 
@@ -69,7 +66,7 @@ const char *folder_write(const char *folder, const char *name, const char *conte
 {
     const char *path = arena_printf(&scratch, "%s/%s", folder, name);
     FILE *file = fopen(path, "w");
-    assert_non_null(file);
+    assert(file != nullptr);
     fputs(content, file);
     assert_int_equal(fclose(file), 0);
     return path;
@@ -102,10 +99,10 @@ void request_give_body(struct request *request, const char *bytes, size_t size, 
 
 struct request *request_with(const char *const *params)
 {
-    struct strings copy = {0};
+    struct strings copy = {};
     do
         *ARENA_APPEND(&scratch, &copy) = *params;
-    while (*params++ != NULL);
+    while (*params++ != nullptr);
     struct request *request = arena_alloc(&scratch, sizeof *request);
     request_init(request, &scratch, copy.items, false);
     request_give_body(request, "", 0, false);
@@ -115,7 +112,7 @@ struct request *request_with(const char *const *params)
 struct config *config_of(const char *content)
 {
     static const char path[] = "/unit/test.ini";
-    struct text bundle = {0};
+    struct text bundle = {};
     text_add(&bundle, path, sizeof path);
     text_add(&bundle, content, strlen(content) + 1);
     struct config *config = config_load(path, &bundle);

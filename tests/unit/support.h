@@ -1,6 +1,7 @@
 /* What all the unit tests share. */
 #pragma once
 
+#include <assert.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -14,8 +15,8 @@
 #include "util/clock.h"
 #include "util/number.h"
 
-#define TEST(name)  static void name(void **state __attribute__((unused)))
-#define PARAMS(...) ((const char *const[]){__VA_ARGS__, NULL})
+#define TEST(name)  static void name([[maybe_unused]] void **state)
+#define PARAMS(...) ((const char *const[]){__VA_ARGS__, nullptr})
 /* For a file that has these two functions. */
 #define FIXTURE_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 

@@ -67,8 +67,8 @@ TEST(a_set_holds_what_any_of_its_networks_does)
     enum { SPACE = 1024 };
     random_seed(1);
     for (int run = 0; run < 100; run++) {
-        struct network_set set = {0};
-        bool held[SPACE] = {0};
+        struct network_set set = {};
+        bool held[SPACE] = {};
         for (int i = 0; i < run / 2; i++) {
             const int64_t number = random_between(0, SPACE - 1);
             const int free_bits = (int)random_between(0, 6);
@@ -91,7 +91,7 @@ static const char *origin_of(const char *param, const char *const *params)
     network_parse("10.0.0.0/8", &trusted);
     const struct origin origin =
         origin_find(request_with(params), &(struct proxies){{&trusted, 1}, param});
-    struct text text = {0};
+    struct text text = {};
     text_put(&text, origin.known ? "" : "?");
     for (size_t i = 0; i < origin.candidates.count; i++)
         text_printf(&text, "%s%s", text.size > 0 ? " " : "",
@@ -161,5 +161,5 @@ int main(void)
         cmocka_unit_test(forwarded_is_read_by_its_for),
         cmocka_unit_test(a_host_that_the_proxy_quotes_names_no_client),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

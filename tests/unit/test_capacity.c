@@ -9,16 +9,14 @@
 
 static const char *root;
 
-static int set_up(void **state)
+static int set_up(void **)
 {
-    (void)state;
     root = folder_make();
     return 0;
 }
 
-static int tear_down(void **state)
+static int tear_down(void **)
 {
-    (void)state;
     folder_remove(root);
     return 0;
 }
@@ -76,7 +74,7 @@ TEST(version_1_in_a_container)
 
 TEST(idle_cores_count_unless_there_is_a_quota_or_pressure)
 {
-    struct capacity capacity = {0};
+    struct capacity capacity = {};
     struct machine machine = {.cores = 2};
     capacity_update(&capacity, &machine, 0, 1000);
     assert_int_equal(capacity_spare(&capacity, 1), 4);
@@ -101,8 +99,8 @@ TEST(programs_that_are_let_in_always_fit_and_fill_the_memory)
     for (int round = 0; round < 200; round++) {
         const int64_t memory = random_between(300, 2000) * MB;
         const int64_t size = random_between(30, 250) * MB;
-        struct capacity capacity = {0};
-        int64_t grown[MOST] = {0};
+        struct capacity capacity = {};
+        int64_t grown[MOST] = {};
         int64_t running = 0;
         int64_t most_running = 0;
         for (int64_t now = 1; now < 2000; now++) {
@@ -126,7 +124,7 @@ TEST(programs_that_are_let_in_always_fit_and_fill_the_memory)
 
 TEST(a_size_is_kept_until_smaller_runs_wear_it_down)
 {
-    struct capacity capacity = {0};
+    struct capacity capacity = {};
     capacity_learn_size(&capacity, 7, 400 * MB, 0);
     for (uint64_t other = 100; other < 1000; other++)
         capacity_learn_size(&capacity, other, 3 * MB, 0);
@@ -147,5 +145,5 @@ int main(void)
         cmocka_unit_test(programs_that_are_let_in_always_fit_and_fill_the_memory),
         cmocka_unit_test(a_size_is_kept_until_smaller_runs_wear_it_down),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

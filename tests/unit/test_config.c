@@ -25,7 +25,7 @@ TEST(amounts_are_whole_and_unambiguous)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         int64_t amount = 0;
         const char *problem = value_amount(cases[i].text, &amount);
-        assert_int_equal(problem == NULL ? amount : BAD, cases[i].number);
+        assert_int_equal(problem == nullptr ? amount : BAD, cases[i].number);
     }
 }
 
@@ -49,13 +49,13 @@ TEST(durations_need_their_unit)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         int64_t duration = 0;
         const char *problem = value_duration(cases[i].text, &duration);
-        assert_int_equal(problem == NULL ? duration : BAD, cases[i].number);
+        assert_int_equal(problem == nullptr ? duration : BAD, cases[i].number);
     }
 }
 
 static struct rate check_rate(const char *text, int64_t amount, int64_t window)
 {
-    struct allowance allowance = {0};
+    struct allowance allowance = {};
     assert_null(value_rate(text, &allowance));
     assert_int_equal(allowance.rate.amount, amount);
     assert_int_equal(allowance.rate.window, window);
@@ -75,7 +75,7 @@ TEST(rates_are_read_in_their_usual_spellings)
     assert_false(check_rate("9/30d", 9, 30 * DAY).monthly);
     static const char *const bad[] = {"100", "100/", "0.5/s", "1/0s", "1/2months", "1/60", "1/s x"};
     for (size_t i = 0; i < COUNT_OF(bad); i++)
-        assert_non_null(value_rate(bad[i], &(struct allowance){0}));
+        assert_non_null(value_rate(bad[i], &(struct allowance){}));
 }
 
 TEST(a_ban_has_a_time_and_a_count)
@@ -118,7 +118,7 @@ static int tear_down(void **state)
 
 static struct config *load(void **state, const char *content)
 {
-    return config_load(folder_write(*state, "a.ini", content), NULL);
+    return config_load(folder_write(*state, "a.ini", content), nullptr);
 }
 
 static const char *errors_of(void **state, const char *content)
@@ -224,7 +224,7 @@ TEST(each_mistake_is_named_with_its_line)
 
 TEST(a_mistake_between_sections_is_named_with_its_own_file)
 {
-    struct text bundle = {0};
+    struct text bundle = {};
     static const char files[] = "/a.ini\0[app]\nfastcgi = a.sock\n[server]\nrefusal_html = page\0"
                                 "/page\0{{status}}\n\n{{stats}}\0/a.d\0b.ini/c.ini/\0"
                                 "/a.d/b.ini\0[limit b]\nrate = 1/s\nunit = cpu-ms\0"
@@ -256,7 +256,7 @@ TEST(numbers_and_durations_are_written_for_people)
 {
     static const int64_t numbers[] = {0, 999, 1000, -123456, 1234567};
     static const int64_t durations[] = {0, 1500, MINUTE, 90 * MINUTE, 2 * WEEK};
-    struct text text = {0};
+    struct text text = {};
     for (size_t i = 0; i < COUNT_OF(numbers); i++)
         text_printf(&text, "%s %s;", describe_number(&scratch, numbers[i]),
                     describe_duration(&scratch, durations[i]));
@@ -282,5 +282,5 @@ int main(void)
         FIXTURE_TEST(a_mistake_between_sections_is_named_with_its_own_file),
         FIXTURE_TEST(all_mistakes_are_reported_in_one_run),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

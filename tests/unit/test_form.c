@@ -10,7 +10,7 @@
 
 static void check_app_gets(struct request *request, const char *body)
 {
-    struct text got = {0};
+    struct text got = {};
     char buffer[700];
     for (ssize_t size; (size = request_read(request, buffer, sizeof buffer)) > 0;)
         text_add(&got, buffer, (size_t)size);
@@ -20,14 +20,14 @@ static void check_app_gets(struct request *request, const char *body)
 /* With a length and in chunks. */
 static void check_user(const char *query, const char *type, const char *body, const char *expected)
 {
-    const char *lengths[] = {arena_printf(&scratch, "CONTENT_LENGTH=%zu", strlen(body)), NULL};
+    const char *lengths[] = {arena_printf(&scratch, "CONTENT_LENGTH=%zu", strlen(body)), nullptr};
     for (size_t i = 0; i < COUNT_OF(lengths); i++) {
         struct request *request =
             request_with(PARAMS(arena_printf(&scratch, "QUERY_STRING=%s", query),
                                 arena_printf(&scratch, "CONTENT_TYPE=%s", type), lengths[i]));
         request_give_body(request, body, strlen(body), false);
         const char *user = request_sole_value(request, "user");
-        assert_string_equal(user != NULL ? user : NOBODY, expected);
+        assert_string_equal(user != nullptr ? user : NOBODY, expected);
         check_app_gets(request, body);
     }
 }
@@ -64,7 +64,7 @@ TEST(a_broken_or_compressed_body_is_in_doubt)
     request_give_body(request, "user=an", 7, true);
     assert_true(request_form(request)->in_doubt);
     check_app_gets(request, "user=an");
-    assert_int_equal(request_read(request, (char[1]){0}, 1), -1);
+    assert_int_equal(request_read(request, (char[1]){}, 1), -1);
 
     request = request_with(PARAMS("HTTP_CONTENT_ENCODING=gzip"));
     request_give_body(request, "user=ann", 8, false);
@@ -127,7 +127,7 @@ static const char *sid_in(const char *header)
 {
     const char *param = arena_printf(&scratch, "HTTP_COOKIE=%s", header);
     const char *value = cookie_as_read(request_with(PARAMS(param)), "s_id");
-    return value != NULL ? value : NOBODY;
+    return value != nullptr ? value : NOBODY;
 }
 
 TEST(a_cookie_is_counted_as_apps_read_it)
@@ -179,5 +179,5 @@ int main(void)
         cmocka_unit_test(names_are_folded_as_php_folds_them),
         cmocka_unit_test(each_way_to_split_a_query_is_read),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -16,7 +16,7 @@ static struct limiter limiter;
 
 static void reload(const char *content)
 {
-    if (config != NULL)
+    if (config != nullptr)
         config_free(config);
     limiter.config = config = config_of(content);
 }
@@ -265,7 +265,7 @@ static pid_t fork_busy_worker(const struct decision *decision)
         return child;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     for (;;) {
-        const struct admission admission = limiter_admit(decision, &(struct admission_terms){0});
+        const struct admission admission = limiter_admit(decision, &(struct admission_terms){});
         limiter_leave(&admission, 0);
     }
 }
@@ -284,14 +284,14 @@ TEST(no_request_runs_without_its_slot)
     for (int tries = 0; status == 0 && tries < 5000; tries++) {
         assert_int_equal(kill(other, SIGCONT), 0);
         clock_sleep(1);
-        assert_true(kill(other, SIGSTOP) == 0 && waitpid(other, NULL, WUNTRACED) == other);
+        assert_true(kill(other, SIGSTOP) == 0 && waitpid(other, nullptr, WUNTRACED) == other);
         const struct admission admission =
-            limiter_admit(visit(&shared, ANN, "/"), &(struct admission_terms){0});
-        if (admission.seat == NULL)
+            limiter_admit(visit(&shared, ANN, "/"), &(struct admission_terms){});
+        if (admission.seat == nullptr)
             status = passes(&admission.decision) ? 200 : refusal_status(&admission.decision);
         limiter_leave(&admission, 0);
     }
-    assert_true(kill(other, SIGKILL) == 0 && waitpid(other, NULL, 0) == other);
+    assert_true(kill(other, SIGKILL) == 0 && waitpid(other, nullptr, 0) == other);
     assert_int_equal(status, 503);
     store_close(shared.store);
     folder_remove(folder);
@@ -446,5 +446,5 @@ int main(void)
         cmocka_unit_test(a_long_log_follows_its_client_out_of_overflow),
         cmocka_unit_test(reset_lets_one_client_out_of_overflow_and_no_other),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

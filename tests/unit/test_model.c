@@ -110,7 +110,7 @@ static void check_retry(struct gauge *gauge, int64_t cost, int64_t retry)
 
 static void remember(const struct gauge *gauge, int64_t cost)
 {
-    assert_true(model.count < CHARGES_MAX);
+    assert(model.count < CHARGES_MAX);
     model.charges[model.count++] = (struct past){gauge->at.wall, cost, gauge->receipt};
 }
 
@@ -356,7 +356,7 @@ static void finish_call(const struct schedule *schedule, struct call *call, int6
         visit_answer(call->running, 200, reported);
         call->kept = min64(call->kept, reported);
     }
-    call->running = NULL;
+    call->running = nullptr;
 }
 
 static void make_call(const struct schedule *schedule, const struct limiter *limiter,
@@ -368,9 +368,9 @@ static void make_call(const struct schedule *schedule, const struct limiter *lim
         limiter,
         request_with(PARAMS(arena_printf(&scratch, "REMOTE_ADDR=192.0.2.%d", call->address),
                             arena_printf(&scratch, "HTTP_V=%d.%d", call->address, call->value),
-                            "REMOTE_USER=ann", call->is_user ? "AUTH_TYPE=Basic" : NULL)));
+                            "REMOTE_USER=ann", call->is_user ? "AUTH_TYPE=Basic" : nullptr)));
     call->passed = passes(decision);
-    call->running = call->passed ? decision : NULL;
+    call->running = call->passed ? decision : nullptr;
     call->kept = call->passed ? limiter->config->limits.items[0].costs.rest : 0;
     const struct ruling *ruling = &decision->rulings.items[0];
     call->time = now;
@@ -398,7 +398,7 @@ static struct config *run_calls(const struct schedule *schedule, enum algorithm 
         const int64_t pause = random_between(0, i % 80 < 40 ? 300 : 40);
         at = (struct moment){at.now + pause, at.wall + pause};
         for (int earlier = 0; earlier < i; earlier++) {
-            if (calls[earlier].running != NULL && calls[earlier].ends <= at.now)
+            if (calls[earlier].running != nullptr && calls[earlier].ends <= at.now)
                 finish_call(schedule, &calls[earlier], at.now);
         }
         if (random_between(0, schedule->max_clients <= ADDRESSES ? 3 : 60) == 0)
@@ -539,5 +539,5 @@ int main(void)
         cmocka_unit_test(going_in_and_out_of_overflow_stays_within_the_bound),
         cmocka_unit_test(overflow_refuses_only_for_what_its_bucket_holds),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -35,7 +35,7 @@ TEST(the_quick_look_never_rules_out_a_match)
     int missed = 0;
     int ruled_out = 0;
     for (int i = 0; i < 20000; i++) {
-        struct patterns patterns = {0};
+        struct patterns patterns = {};
         for (int64_t count = random_between(1, 3); count > 0; count--) {
             const char *glob = arena_printf(&scratch, "/%s", random_text("aaBBc///*", 6));
             assert_null(patterns_add(&scratch, glob, &patterns));
@@ -174,5 +174,5 @@ int main(void)
         cmocka_unit_test(a_body_is_read_only_if_it_matters),
         cmocka_unit_test(mistaken_patterns_are_refused),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

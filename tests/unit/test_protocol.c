@@ -61,8 +61,8 @@ TEST(chunks_read_the_same_in_any_pieces)
 {
     static const char body[] = "3\r\nabc\r\nA;x=1\r\n0123\r\n6789\n0\r\nTrailer: x\r\n\r\n";
     for (size_t piece = 1; piece < sizeof body; piece++) {
-        struct chunk_reader reader = {0};
-        struct text content = {0};
+        struct chunk_reader reader = {};
+        struct text content = {};
         for (size_t at = 0; at < strlen(body); at += piece) {
             const size_t size = min_size(piece, strlen(body) - at);
             char *bytes = arena_copy(&scratch, body + at, size);
@@ -73,7 +73,7 @@ TEST(chunks_read_the_same_in_any_pieces)
     }
     static const char *const bad[] = {"<html>", "1\r\nxyz\r\n", "fffffffffffffffff\r\n"};
     for (size_t i = 0; i < COUNT_OF(bad); i++) {
-        struct chunk_reader reader = {0};
+        struct chunk_reader reader = {};
         chunks_decode(&reader, arena_string(&scratch, bad[i]), strlen(bad[i]));
         assert_int_equal(reader.state, CHUNKS_BROKEN);
     }
@@ -81,7 +81,7 @@ TEST(chunks_read_the_same_in_any_pieces)
 
 static bool meets(const struct response *response, const char *text)
 {
-    struct response_tests tests = {0};
+    struct response_tests tests = {};
     assert_null(response_tests_parse(&scratch, text, &tests));
     return response_passes_any(response, &tests);
 }
@@ -98,8 +98,8 @@ TEST(a_response_is_tested_by_status_header_or_body)
 
 static const char *output_in_pieces(const struct text *reply, size_t piece_size)
 {
-    struct packet_reader reader = {0};
-    struct text output = {0};
+    struct packet_reader reader = {};
+    struct text output = {};
     for (size_t at = 0; at < reply->size; at += piece_size) {
         struct piece input = {reply->bytes + at, min_size(piece_size, reply->size - at)};
         struct piece content;
@@ -117,7 +117,7 @@ TEST(packets_read_the_same_in_any_pieces)
 {
     static const size_t sizes[] = {1, 3, 8, 9, 4096, 1000000};
     const char *body = repeated("0123456789", 14000);
-    struct text reply = {0};
+    struct text reply = {};
     text_add(&reply, "\1\6\0\1\0\2\3\0hi...", 13);
     text_add(&reply, "\1\7\0\1\0\0\2\0..", 10);
     packets_write(&reply, 1, FCGI_STDERR, "oops", 4);
@@ -133,16 +133,16 @@ TEST(a_reply_in_http_is_not_packets)
     char http[] = "HTTP/1.1 200 OK";
     struct piece input = {http, strlen(http)};
     struct piece content;
-    assert_int_equal(packet_reader_next(&(struct packet_reader){0}, &input, &content),
+    assert_int_equal(packet_reader_next(&(struct packet_reader){}, &input, &content),
                      READER_BROKEN);
 }
 
 /* Its one param is split between two packets, within the length of the value. */
 static struct piece request_of(size_t value_size)
 {
-    struct text params = {0};
+    struct text params = {};
     packets_add_param(&params, arena_printf(&scratch, "A=%s", repeated("x", value_size)));
-    struct text bytes = {0};
+    struct text bytes = {};
     packets_write(&bytes, 1, FCGI_BEGIN_REQUEST, (char[8]){0, FCGI_RESPONDER}, 8);
     packets_write(&bytes, 1, FCGI_PARAMS, params.bytes, 3);
     packets_write(&bytes, 1, FCGI_PARAMS, params.bytes + 3, params.size - 3);
@@ -155,7 +155,7 @@ static struct piece request_of(size_t value_size)
 
 static enum peeked checked(const char *bytes, size_t size)
 {
-    struct peek_reply reply = {0};
+    struct peek_reply reply = {};
     const enum peeked found =
         peek_at_bytes((uint8_t *)arena_copy(&scratch, bytes, size), size, &reply);
     text_free(&reply.answer);
@@ -199,5 +199,5 @@ int main(void)
         cmocka_unit_test(a_peeked_request_is_whole_only_with_its_last_param),
         cmocka_unit_test(a_request_that_libfcgi_would_choke_on_is_stopped),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -293,7 +293,7 @@ TEST(time_that_goes_back_admits_nothing_extra)
 
 TEST(records_keep_their_stored_form)
 {
-    struct record record = {0};
+    struct record record = {};
     record_add(&record, 5);
     record_add(&record, 300);
     assert_int_equal(record.size, 3);
@@ -327,5 +327,5 @@ int main(void)
         cmocka_unit_test(time_that_goes_back_admits_nothing_extra),
         cmocka_unit_test(records_keep_their_stored_form),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -20,7 +20,7 @@ TEST(a_combined_line_gives_all_its_fields)
                                         "\"-\" \"A \\\"b\\\" c\" \"198.51.100.1\"");
     assert_string_equal(access.method, "POST");
     assert_string_equal(access.target, "/a b?c=\"");
-    assert_true(access.status == 302 && access.bytes == 0 && access.referer == NULL);
+    assert_true(access.status == 302 && access.bytes == 0 && access.referer == nullptr);
     assert_string_equal(access.agent, "A \"b\" c");
     assert_string_equal(access.forwarded, "198.51.100.1");
 }
@@ -38,8 +38,8 @@ TEST(the_client_is_found_among_the_leading_words)
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const struct access access = parsed(arena_printf(&scratch, "%s" WHEN WHAT, cases[i][0]));
         assert_string_equal(access.client, cases[i][1]);
-        assert_string_equal(access.host != NULL ? access.host : "", cases[i][2]);
-        assert_string_equal(access.user != NULL ? access.user : "", cases[i][3]);
+        assert_string_equal(access.host != nullptr ? access.host : "", cases[i][2]);
+        assert_string_equal(access.user != nullptr ? access.user : "", cases[i][3]);
     }
 }
 
@@ -86,7 +86,7 @@ static void check_sorting(size_t memory, int count)
     }
     int64_t last = -1;
     int seen = 0;
-    for (const struct dated_line *line; (line = sorter_next(sorter)) != NULL; seen++) {
+    for (const struct dated_line *line; (line = sorter_next(sorter)) != nullptr; seen++) {
         const int64_t order = (line->time * 2 + line->file) * count + line->number;
         assert_true(order > last);
         assert_string_equal(line->text, text_of(line));
@@ -107,7 +107,7 @@ TEST(lines_are_sorted_in_any_memory)
 
 TEST(percentiles_are_of_each_clients_highest_use)
 {
-    struct peaks peaks = {0};
+    struct peaks peaks = {};
     assert_int_equal(peaks_finish(&peaks).clients, 0);
     for (int64_t use = 0; use <= 2000; use++) {
         peaks_note(&peaks, hash_pair(0, (uint64_t)use), use);
@@ -120,7 +120,7 @@ TEST(percentiles_are_of_each_clients_highest_use)
 
 TEST(too_many_clients_leave_a_fair_sample)
 {
-    struct peaks peaks = {0};
+    struct peaks peaks = {};
     for (int64_t use = 1; use <= 500000; use++)
         peaks_note(&peaks, hash_pair(0, (uint64_t)use), use);
     const struct peak_summary summary = peaks_finish(&peaks);
@@ -140,5 +140,5 @@ int main(void)
         cmocka_unit_test(percentiles_are_of_each_clients_highest_use),
         cmocka_unit_test(too_many_clients_leave_a_fair_sample),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

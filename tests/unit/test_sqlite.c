@@ -15,9 +15,8 @@ static void open_store(void)
     limiter = (struct limiter){config, store_open(&config->store, STORE_ONCE)};
 }
 
-static int set_up(void **state)
+static int set_up(void **)
 {
-    (void)state;
     folder = folder_make();
     config = config_of(arena_printf(
         &scratch, "[store]\npath = %s/state.db\non_error = deny\n[limit]\nrate = 3/hour", folder));
@@ -25,9 +24,8 @@ static int set_up(void **state)
     return 0;
 }
 
-static int tear_down(void **state)
+static int tear_down(void **)
 {
-    (void)state;
     store_close(limiter.store);
     config_free(config);
     folder_remove(folder);
@@ -38,10 +36,10 @@ static int tear_down(void **state)
 static int64_t query(const char *sql)
 {
     store_close(limiter.store);
-    sqlite3 *db = NULL;
-    sqlite3_stmt *statement = NULL;
+    sqlite3 *db = nullptr;
+    sqlite3_stmt *statement = nullptr;
     assert_int_equal(sqlite3_open(config->store.path, &db), SQLITE_OK);
-    assert_int_equal(sqlite3_prepare_v2(db, sql, -1, &statement, NULL), SQLITE_OK);
+    assert_int_equal(sqlite3_prepare_v2(db, sql, -1, &statement, nullptr), SQLITE_OK);
     const bool has_row = sqlite3_step(statement) == SQLITE_ROW;
     const int64_t number = has_row ? sqlite3_column_int64(statement, 0) : 0;
     assert_int_equal(sqlite3_finalize(statement), SQLITE_OK);
@@ -119,16 +117,16 @@ TEST(a_repeated_refusal_takes_no_lock)
 
 static int64_t writes_so_far(void)
 {
-    struct text figures = {0};
+    struct text figures = {};
     assert_true(file_read("/proc/thread-self/io", 1000, &figures));
-    return strtoll(strstr(text_keep(&figures, &scratch), "syscw:") + strlen("syscw:"), NULL, 10);
+    return strtoll(strstr(text_keep(&figures, &scratch), "syscw:") + strlen("syscw:"), nullptr, 10);
 }
 
 static sqlite3 *open_in_batches(const char *statements)
 {
-    sqlite3 *db = NULL;
+    sqlite3 *db = nullptr;
     sqlite3_open_v2(config->store.path, &db, SQLITE_OPEN_READWRITE, wal_batch_vfs());
-    assert_int_equal(sqlite3_exec(db, statements, NULL, NULL, NULL), SQLITE_OK);
+    assert_int_equal(sqlite3_exec(db, statements, nullptr, nullptr, nullptr), SQLITE_OK);
     return db;
 }
 
@@ -141,7 +139,7 @@ TEST(a_commit_of_many_pages_is_one_write)
     visit_many(&limiter, ANN, 1);
     sqlite3 *db = open_in_batches("PRAGMA synchronous = OFF; BEGIN;" FILL);
     const int64_t before = writes_so_far();
-    assert_int_equal(sqlite3_exec(db, "COMMIT", NULL, NULL, NULL), SQLITE_OK);
+    assert_int_equal(sqlite3_exec(db, "COMMIT", nullptr, nullptr, nullptr), SQLITE_OK);
     assert_int_equal(writes_so_far() - before, 1);
     assert_int_equal(query("SELECT count(*) FROM records WHERE length(record) = 300"), 100);
     sqlite3_close(db);
@@ -170,5 +168,5 @@ int main(void)
         FIXTURE_TEST(a_commit_of_many_pages_is_one_write),
         FIXTURE_TEST(frames_that_are_held_back_can_be_read_and_synced),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

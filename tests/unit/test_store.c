@@ -23,10 +23,9 @@ static const char *folder;
 static struct config *config;
 static struct limiter limiter;
 
-static struct store *open_memory(const char *unused)
+static struct store *open_memory(const char *)
 {
-    (void)unused;
-    return store_open_private(MAX_CLIENTS, NULL);
+    return store_open_private(MAX_CLIENTS, nullptr);
 }
 
 static struct store *open_sqlite(const char *where)
@@ -62,20 +61,19 @@ static pid_t start_redis(const char *where)
     if (server == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         execlp("redis-server", "redis-server", "--port", "0", "--unixsocket", redis_socket, "--dir",
-               where, "--save", "", "--logfile", "log", NULL);
+               where, "--save", "", "--logfile", "log", nullptr);
         _exit(1);
     }
     while (access(redis_socket, F_OK) != 0) {
-        if (waitpid(server, NULL, WNOHANG) != 0)
+        if (waitpid(server, nullptr, WNOHANG) != 0)
             return 0;
         clock_sleep(10);
     }
     return server;
 }
 
-static int set_up(void **state)
+static int set_up(void **)
 {
-    (void)state;
     tests_begun++;
     folder = folder_make();
     config = config_of("[store]\non_error = deny\n[limit]\nrate = 60/hour\nrefund = 302");
@@ -83,9 +81,8 @@ static int set_up(void **state)
     return 0;
 }
 
-static int tear_down(void **state)
+static int tear_down(void **)
 {
-    (void)state;
     store_close(limiter.store);
     config_free(config);
     folder_remove(folder);
@@ -194,7 +191,7 @@ TEST(a_family_is_full_at_max_clients_and_expired_rows_leave_it)
 static void *send_requests(void *passed)
 {
     *(int *)passed = visit_many(&limiter, ANN, REQUESTS_EACH);
-    return NULL;
+    return nullptr;
 }
 
 static int passed_in_threads(void)
@@ -203,9 +200,9 @@ static int passed_in_threads(void)
     int passed[WORKERS];
     int sum = 0;
     for (int i = 0; i < WORKERS; i++)
-        assert_int_equal(pthread_create(&threads[i], NULL, send_requests, &passed[i]), 0);
+        assert_int_equal(pthread_create(&threads[i], nullptr, send_requests, &passed[i]), 0);
     for (int i = 0; i < WORKERS; i++) {
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
         sum += passed[i];
     }
     return sum;
@@ -220,7 +217,7 @@ TEST(threads_allow_exactly_the_limit)
 static void close_for_fork(void)
 {
     store_close(limiter.store);
-    limiter.store = NULL;
+    limiter.store = nullptr;
 }
 
 static int status_of(pid_t child)
@@ -242,7 +239,7 @@ TEST(processes_allow_exactly_the_limit_and_a_restart_forgets_nothing)
             continue;
         close(gate[1]);
         limiter.store = kind->open(folder);
-        _exit(read(gate[0], &(char){0}, 1) == 0 ? passed_in_threads() : UINT8_MAX);
+        _exit(read(gate[0], &(char){}, 1) == 0 ? passed_in_threads() : UINT8_MAX);
     }
     close(gate[0]);
     close(gate[1]);
@@ -258,7 +255,7 @@ TEST(processes_allow_exactly_the_limit_and_a_restart_forgets_nothing)
 static void obey(int line)
 {
     limiter.store = kind->open(folder);
-    struct decision *last = NULL;
+    struct decision *last = nullptr;
     for (char order; read(line, &order, 1) == 1;) {
         if (order == 't')
             last = visit(&limiter, ANN, "/");
@@ -325,8 +322,9 @@ static int run_suite(const char *name, const struct store_kind *chosen)
     };
     kind = chosen;
     print_message("The store is %s.\n", name);
-    return cmocka_run_group_tests_name(name, tests, NULL, NULL) +
-           (kind->is_shared ? cmocka_run_group_tests_name(name, shared_tests, NULL, NULL) : 0);
+    return cmocka_run_group_tests_name(name, tests, nullptr, nullptr) +
+           (kind->is_shared ? cmocka_run_group_tests_name(name, shared_tests, nullptr, nullptr)
+                            : 0);
 }
 
 static int run_suite_on_redis(void)
@@ -334,11 +332,11 @@ static int run_suite_on_redis(void)
     static const struct store_kind redis = {open_redis, .is_shared = true};
     const char *where = folder_make();
     const pid_t server = HAVE_HIREDIS ? start_redis(where) : 0;
-    int failed = getenv("CI") != NULL;
+    int failed = getenv("CI") != nullptr;
     if (server != 0) {
         failed = run_suite("Redis", &redis);
         kill(server, SIGKILL);
-        waitpid(server, NULL, 0);
+        waitpid(server, nullptr, 0);
     } else {
         print_message("Redis is not tested, for want of hiredis or of redis-server.\n");
     }

@@ -16,24 +16,22 @@ static struct host *host;
 
 static struct host *open_host(void)
 {
-    struct text problem = {0};
+    struct text problem = {};
     struct host *opened = host_open(&paths, MINUTE, false, &problem);
     assert_string_equal(text_string(&problem), "");
     return opened;
 }
 
-static int set_up(void **state)
+static int set_up(void **)
 {
-    (void)state;
     folder = folder_make();
     paths = store_paths_of(&scratch, arena_printf(&scratch, "%s/state.db", folder));
     host = open_host();
     return 0;
 }
 
-static int tear_down(void **state)
+static int tear_down(void **)
 {
-    (void)state;
     host_close(host);
     unlink(paths.spare);
     folder_remove(folder);
@@ -126,7 +124,7 @@ TEST(no_change_is_lost_however_seldom_it_is_committed)
 enum { PAIRS = 50 };
 
 /* Both records of a pair get their next version in one transaction. */
-static _Noreturn void change_pairs_for_ever(void)
+[[noreturn]] static void change_pairs_for_ever(void)
 {
     struct host *own = open_host();
     struct record_table *table = host_table(own);
@@ -161,7 +159,7 @@ TEST(a_writer_that_is_killed_leaves_whole_transactions_and_no_lock)
             change_pairs_for_ever();
         await_changes(table, random_between(1, 20000));
         kill(writer, SIGKILL);
-        waitpid(writer, NULL, 0);
+        waitpid(writer, nullptr, 0);
         killed_in_the_lock += table->lock.holder != 0;
         assert_true(table_lock(table, host_member(host), MINUTE));
         for (uint64_t pair = 0; pair < PAIRS; pair++) {
@@ -191,7 +189,7 @@ TEST(a_table_that_was_written_over_starts_again)
         ((uint8_t *)table)[i] = (uint8_t)random_between(0, UINT8_MAX);
     struct row row = row_of(7, 7);
     table_get(table, &(struct row){.id = 7});
-    for (struct table_walk walk = table_walk(table); table_next_change(&walk, &(struct row){0});) {
+    for (struct table_walk walk = table_walk(table); table_next_change(&walk, &(struct row){});) {
     }
     assert_true(table_lock(table, host_member(host), MINUTE));
     table_change(table, &row, 1, 0);
@@ -220,14 +218,14 @@ static struct seating ask_for_slot(uint64_t client)
 static void *wait_and_run(void *thread)
 {
     const struct seating seating = ask_for_slot(hash_pair((uintptr_t)thread, 0));
-    if (seating.seat == NULL)
-        return NULL;
+    if (seating.seat == nullptr)
+        return nullptr;
     if (++running > SLOTS)
         over_the_cap++;
     served++;
     running--;
     slots_leave(host, seating.seat, 0, 0);
-    return NULL;
+    return nullptr;
 }
 
 TEST(the_cap_holds_with_a_full_queue_and_everyone_is_served)
@@ -247,7 +245,7 @@ TEST(the_cap_holds_with_a_full_queue_and_everyone_is_served)
     for (int i = 0; i < SLOTS; i++)
         slots_leave(host, first[i], 0, 0);
     for (int i = 0; i < WAITERS; i++)
-        pthread_join(threads[i], NULL);
+        pthread_join(threads[i], nullptr);
     assert_int_equal(served, WAITERS);
     assert_int_equal(over_the_cap, 0);
 }
@@ -261,13 +259,13 @@ static struct config *config_with(const char *limit)
 /* Takes SQLite's write lock, as a shell would, or lets it go. */
 static sqlite3 *toggle_outage(sqlite3 *holder)
 {
-    if (holder != NULL) {
+    if (holder != nullptr) {
         sqlite3_close(holder);
-        return NULL;
+        return nullptr;
     }
     sqlite3_open(paths.counters, &holder);
     sqlite3_busy_timeout(holder, (int)MINUTE);
-    assert_int_equal(sqlite3_exec(holder, "BEGIN IMMEDIATE", NULL, NULL, NULL), SQLITE_OK);
+    assert_int_equal(sqlite3_exec(holder, "BEGIN IMMEDIATE", nullptr, nullptr, nullptr), SQLITE_OK);
     return holder;
 }
 
@@ -289,7 +287,7 @@ static void recover_and_lose_the_table(struct limiter *process)
     store_probe(process->store);
     assert_null(store_problem(process->store, TIER_SQLITE, &scratch));
     store_close(process->store);
-    process->store = NULL;
+    process->store = nullptr;
     assert_int_equal(unlink(paths.shared), 0);
     restart(process);
 }
@@ -304,16 +302,16 @@ static void fail_and_recover_at_random(const char *algorithm)
     for (int i = 0; i < PROCESSES; i++)
         restart(&processes[i]);
     store_probe(processes[0].store);
-    int used[CLIENTS] = {0};
-    int by_tier[TIERS] = {0};
-    sqlite3 *holder = NULL;
+    int used[CLIENTS] = {};
+    int by_tier[TIERS] = {};
+    sqlite3 *holder = nullptr;
     for (int step = 0; step < 1000; step++) {
         struct limiter *process = &processes[random_between(0, PROCESSES - 1)];
         const int64_t client = random_between(0, step * CLIENTS / 1000);
         struct decision *decision = visit(process, address_of(client), "/");
         assert_int_equal(passes(decision), used[client] < LIMIT);
         by_tier[store_problem(process->store, TIER_SQLITE, &scratch) ? TIER_MEMORY : TIER_SQLITE]++;
-        if (random_between(0, 60) == 0 && (holder = toggle_outage(holder)) == NULL)
+        if (random_between(0, 60) == 0 && (holder = toggle_outage(holder)) == nullptr)
             store_probe(process->store);
         const bool is_refunded = random_between(0, 2) == 0;
         used[client] += passes(decision) && !is_refunded;
@@ -346,10 +344,10 @@ TEST(a_store_that_fails_and_recovers_allows_exactly_the_limit)
 TEST(a_crawl_during_an_outage_does_not_push_anyone_s_count_out)
 {
     struct config *config = config_with("rate = 3/hour");
-    struct limiter process = {config, NULL};
+    struct limiter process = {config, nullptr};
     restart(&process);
     store_probe(process.store);
-    sqlite3 *holder = toggle_outage(NULL);
+    sqlite3 *holder = toggle_outage(nullptr);
     assert_int_equal(visit_many(&process, ANN, 2), 2);
     int crawlers_allowed = 0;
     for (int64_t number = 0; number < 120000; number++)
@@ -367,7 +365,7 @@ TEST(a_crawl_during_an_outage_does_not_push_anyone_s_count_out)
 TEST(a_process_that_is_stopped_in_the_table_s_lock_leaves_refusals_and_a_limit)
 {
     struct config *config = config_with("rate = 3/hour");
-    struct limiter process = {config, NULL};
+    struct limiter process = {config, nullptr};
     restart(&process);
     assert_int_equal(visit_many(&process, ANN, 4), 3);
     assert_true(table_lock(host_table(host), host_member(host), MINUTE));
@@ -385,10 +383,9 @@ TEST(a_process_that_is_stopped_in_the_table_s_lock_leaves_refusals_and_a_limit)
 /* No test can mount NFS, so this program has a statfs of its own. */
 static uint32_t file_system = 0xef53;
 
-int statfs(const char *path, struct statfs *system)
+int statfs(const char *, struct statfs *buf)
 {
-    (void)path;
-    system->f_type = file_system;
+    buf->f_type = file_system;
     return 0;
 }
 
@@ -422,5 +419,5 @@ int main(void)
         FIXTURE_TEST(a_process_that_is_stopped_in_the_table_s_lock_leaves_refusals_and_a_limit),
         FIXTURE_TEST(a_store_on_nfs_is_refused_and_the_host_still_counts_as_one),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

@@ -40,7 +40,7 @@ static void printable(struct text *text, const char *string)
 
 static const char *escaped(void (*escape)(struct text *, const char *), const char *string)
 {
-    struct text text = {0};
+    struct text text = {};
     escape(&text, string);
     return text_keep(&text, &scratch);
 }
@@ -58,11 +58,11 @@ TEST(json_nests_with_commas_between_items)
     json_open_array(&json, "empty");
     json_close(&json);
     json_open_array(&json, "items");
-    json_open_object(&json, NULL);
+    json_open_object(&json, nullptr);
     json_integer(&json, "least", INT64_MIN);
-    json_string(&json, "none", NULL);
+    json_string(&json, "none", nullptr);
     json_close(&json);
-    json_string(&json, NULL, "\"");
+    json_string(&json, nullptr, "\"");
     json_close(&json);
     json_boolean(&json, "last", true);
     struct text text = json_finish(&json);
@@ -86,7 +86,7 @@ TEST(only_sound_utf8_is_printed)
 
 TEST(strings_are_searched_by_word_and_by_character)
 {
-    static const char *const names[] = {"GET", "PUT", NULL};
+    static const char *const names[] = {"GET", "PUT", nullptr};
     assert_int_equal(string_index("put", names, strcasecmp), 1);
     assert_int_equal(string_index("put", names, strcmp), -1);
     assert_true(string_consists_of("80", DIGITS));
@@ -97,7 +97,7 @@ TEST(strings_are_searched_by_word_and_by_character)
 TEST(text_grows_to_any_size)
 {
     for (size_t size = 0; size < 600; size++) {
-        struct text text = {0};
+        struct text text = {};
         text_printf(&text, "%s", repeated("x", size));
         text_printf(&text, "%s", repeated("x", size));
         assert_string_equal(text_keep(&text, &scratch), repeated("xx", size));
@@ -131,7 +131,7 @@ TEST(lists_keep_their_items_as_they_grow)
     struct {
         int *items;
         size_t count;
-    } list = {0};
+    } list = {};
     for (int i = 0; i < 5000; i++) {
         int *item = ARENA_APPEND(&scratch, &list);
         assert_int_equal(*item, 0);
@@ -155,5 +155,5 @@ int main(void)
         cmocka_unit_test(paths_are_normalized),
         cmocka_unit_test(lists_keep_their_items_as_they_grow),
     };
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

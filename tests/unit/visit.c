@@ -20,8 +20,8 @@ int visit_many(const struct limiter *limiter, const char *address, int count)
 {
     int passed = 0;
     for (int i = 0; i < count; i++) {
-        struct arena arena = {0};
-        const char *params[] = {arena_printf(&arena, "REMOTE_ADDR=%s", address), NULL};
+        struct arena arena = {};
+        const char *params[] = {arena_printf(&arena, "REMOTE_ADDR=%s", address), nullptr};
         struct request request;
         request_init(&request, &arena, params, false);
         const struct decision decision = limiter_decide(limiter, &request, 0);

@@ -54,9 +54,9 @@ static bool commit(struct redis_group *group, const struct waiter *waiters)
     enum commit_result result = COMMIT_AGAIN;
     do {
         struct txn *txn = redis_begin(group->redis, patience_of(group));
-        if (txn == NULL)
+        if (txn == nullptr)
             return fail(group);
-        for (const struct waiter *waiter = waiters; waiter != NULL; waiter = waiter->next)
+        for (const struct waiter *waiter = waiters; waiter != nullptr; waiter = waiter->next)
             waiter->job(txn, waiter->context);
         result = redis_commit(group->redis);
     } while (result == COMMIT_AGAIN && clock_boot() <= deadline);
@@ -70,7 +70,7 @@ static bool commit(struct redis_group *group, const struct waiter *waiters)
 static struct waiter *take_queue(struct redis_group *group)
 {
     struct waiter *waiters = group->first;
-    group->first = NULL;
+    group->first = nullptr;
     group->last = &group->first;
     return waiters;
 }
@@ -83,7 +83,7 @@ static void call(struct waiter *waiter, enum waiter_state state)
 
 static void call_all(struct waiter *waiters, enum waiter_state state)
 {
-    for (struct waiter *waiter = waiters; waiter != NULL; waiter = waiter->next)
+    for (struct waiter *waiter = waiters; waiter != nullptr; waiter = waiter->next)
         call(waiter, state);
 }
 
@@ -96,7 +96,7 @@ static void lead(struct redis_group *group)
     pthread_mutex_lock(&group->lock);
     if (!committed)
         call_all(take_queue(group), WAITER_FAILED);
-    group->has_leader = group->first != NULL;
+    group->has_leader = group->first != nullptr;
     if (group->has_leader)
         call(group->first, WAITER_LEADS);
     call_all(waiters, committed ? WAITER_DONE : WAITER_FAILED);
@@ -133,18 +133,17 @@ bool redis_group_is_failing(const struct redis_group *group)
     return group->failed_at != 0 || tier_is_failing(group->tier);
 }
 
-static void write_something(struct txn *txn, void *context)
+static void write_something(struct txn *txn, void *)
 {
-    (void)context;
     txn_put(txn, &(struct row){.id = row_id(ROW_SEGMENT, 0), .record.expires = txn->at.now + 1});
 }
 
 void redis_group_probe(struct redis_group *group)
 {
     if (group->tier->has_keeper)
-        submit(group, write_something, NULL);
+        submit(group, write_something, nullptr);
     else
-        redis_group_run(group, write_something, NULL);
+        redis_group_run(group, write_something, nullptr);
 }
 
 struct redis_group *redis_group_open(const struct tier *tier, const struct redis_settings *settings,

@@ -9,7 +9,7 @@
 struct redis_link {
     struct redis_settings settings;
     struct arena arena;
-    redisContext *context; /* NULL while closed */
+    redisContext *context; /* nullptr while closed */
     int64_t patience;
     bool was_hung_up_on; /* the last failure was no timeout, so a new connection may do */
     char problem[SHARED_STRING_SIZE];
@@ -25,7 +25,7 @@ bool redis_link_fail(struct redis_link *link, const char *problem);
 void redis_link_set_patience(struct redis_link *link, int64_t patience);
 
 /*
- * Each returns a reply to free. NULL, for an error reply too, closes the link and sets its
+ * Each returns a reply to free. nullptr, for an error reply too, closes the link and sets its
  * problem. The first takes hiredis's formats.
  */
 redisReply *redis_link_ask(struct redis_link *link, const char *format, ...);

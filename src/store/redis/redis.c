@@ -137,15 +137,15 @@ static void add_value(struct text *command, const struct row *row)
 /* Redis read its clock between `asked` and now. The offset moves only as far as that demands. */
 static bool take_time(struct redis *redis, const redisReply *reply, int64_t asked)
 {
-    if (reply == NULL)
+    if (reply == nullptr)
         return false;
     if (reply->type != REDIS_REPLY_ARRAY || reply->elements < 2 ||
         !reply->element[REPLY_SECONDS]->str || !reply->element[REPLY_MICROSECONDS]->str) {
         redis_link_close(&redis->link);
         return redis_link_fail(&redis->link, "its reply is not that of Redis");
     }
-    const int64_t time = strtoll(reply->element[REPLY_SECONDS]->str, NULL, 10) * SECOND +
-                         strtoll(reply->element[REPLY_MICROSECONDS]->str, NULL, 10) / 1000;
+    const int64_t time = strtoll(reply->element[REPLY_SECONDS]->str, nullptr, 10) * SECOND +
+                         strtoll(reply->element[REPLY_MICROSECONDS]->str, nullptr, 10) / 1000;
     redis->clock_offset = min64(max64(redis->clock_offset, time - clock_boot()), time - asked);
     return true;
 }
@@ -168,19 +168,19 @@ static bool agree_on_secret(struct redis *redis, uint8_t agreed[SECRET_SIZE])
 static bool make_ready(struct redis *redis, int64_t patience, uint8_t agreed[SECRET_SIZE])
 {
     memcpy(agreed, redis->secret, SECRET_SIZE);
-    redis->link_is_new = redis->link.context == NULL;
+    redis->link_is_new = redis->link.context == nullptr;
     if (!redis->link_is_new) {
         redis_link_set_patience(&redis->link, patience);
         if (clock_boot() - redis->secret_checked < SECRET_INTERVAL ||
             agree_on_secret(redis, agreed))
             return true;
-        return redis->link.was_hung_up_on && redis->link.context == NULL &&
+        return redis->link.was_hung_up_on && redis->link.context == nullptr &&
                make_ready(redis, patience, agreed);
     }
     if (!redis_link_open(&redis->link, patience))
         return false;
     redisReply *sha = redis_link_ask(&redis->link, "SCRIPT LOAD %s", swap_script);
-    if (sha != NULL && sha->len == SHA_SIZE)
+    if (sha != nullptr && sha->len == SHA_SIZE)
         memcpy(redis->sha, sha->str, SHA_SIZE);
     freeReplyObject(sha);
     if (agree_on_secret(redis, agreed))
@@ -200,11 +200,11 @@ struct txn *redis_begin(struct redis *redis, int64_t patience)
 {
     uint8_t agreed[SECRET_SIZE];
     if (!make_ready(redis, patience, agreed))
-        return NULL;
+        return nullptr;
     if (memcmp(agreed, redis->secret, SECRET_SIZE) != 0)
         *redis->secret_changed = true;
     redis->txn.at.now = redis->txn.at.wall = clock_boot() + redis->clock_offset;
-    for (struct touched *entry = redis->entries; entry != NULL; entry = entry->next)
+    for (struct touched *entry = redis->entries; entry != nullptr; entry = entry->next)
         entry->is_read = entry->is_written = false;
     return &redis->txn;
 }
@@ -213,7 +213,7 @@ static void fetch(struct redis *redis, const char *key, struct row *row)
 {
     redisReply *value = redis_link_ask(&redis->link, "GET %s", key);
     row->stored = false;
-    if (value != NULL)
+    if (value != nullptr)
         decode(value, row);
     freeReplyObject(value);
 }
@@ -221,7 +221,7 @@ static void fetch(struct redis *redis, const char *key, struct row *row)
 static struct touched *entry_for(struct redis *redis, uint64_t id, bool to_read)
 {
     struct touched **chain = &redis->chains[id % CHAINS];
-    for (struct touched *entry = *chain; entry != NULL; entry = entry->next_in_chain) {
+    for (struct touched *entry = *chain; entry != nullptr; entry = entry->next_in_chain) {
         if (entry->seen.id == id)
             return entry;
     }
@@ -232,7 +232,8 @@ static struct touched *entry_for(struct redis *redis, uint64_t id, bool to_read)
     redis->entries = *chain = entry;
     if (table_get(redis->seen, &entry->seen)) {
         entry->seen.stored = entry->seen.stored && entry->seen.record.expires > redis->txn.at.now;
-    } else if (to_read && row_kind(id) == ROW_SEGMENT) { /* guessing would mislead the log's search */
+    } else if (to_read &&
+               row_kind(id) == ROW_SEGMENT) { /* guessing would mislead the log's search */
         char key[KEY_SIZE + 1];
         key_of(id, key);
         fetch(redis, key, &entry->seen);
@@ -259,10 +260,8 @@ static void redis_put(struct txn *txn, const struct row *row)
 }
 
 /* Keys expire by themselves, and Redis has a memory limit of its own. */
-static bool redis_is_full(struct txn *txn, uint32_t family)
+static bool redis_is_full(struct txn *, uint32_t)
 {
-    (void)txn;
-    (void)family;
     return false;
 }
 
@@ -273,13 +272,13 @@ static void redis_each_ban(struct txn *txn, row_visitor *visit, void *context)
         redis_link_ask(&redis->link, "ZREVRANGE " PREFIX "bans 0 %d", BANS_LISTED_MAX - 1);
     struct text *command = &redis->command;
     text_clear(command);
-    text_printf(command, "*%zu\r\n$4\r\nMGET\r\n", keys != NULL ? keys->elements + 1 : 0);
-    for (size_t i = 0; keys != NULL && i < keys->elements; i++)
-        redis_argument(command, keys->element[i]->str, (size_t)keys->element[i]->len);
+    text_printf(command, "*%zu\r\n$4\r\nMGET\r\n", keys != nullptr ? keys->elements + 1 : 0);
+    for (size_t i = 0; keys != nullptr && i < keys->elements; i++)
+        redis_argument(command, keys->element[i]->str, keys->element[i]->len);
     redisReply *values =
-        keys != NULL && keys->elements > 0 ? redis_link_send(&redis->link, command) : NULL;
-    for (size_t i = 0; values != NULL && i < values->elements; i++) {
-        struct row row = {0};
+        keys != nullptr && keys->elements > 0 ? redis_link_send(&redis->link, command) : nullptr;
+    for (size_t i = 0; values != nullptr && i < values->elements; i++) {
+        struct row row = {};
         decode(values->element[i], &row);
         if (row.stored && row.record.expires > redis->txn.at.now)
             visit(&row, context);
@@ -290,7 +289,7 @@ static void redis_each_ban(struct txn *txn, row_visitor *visit, void *context)
 
 static void add_number(struct text *command, int64_t number)
 {
-    struct text digits = {0};
+    struct text digits = {};
     text_number(&digits, number);
     redis_argument(command, digits.bytes, digits.size);
     text_free(&digits);
@@ -299,14 +298,14 @@ static void add_number(struct text *command, int64_t number)
 static void write_swap(struct redis *redis, struct text *command)
 {
     int64_t count = 0;
-    for (const struct touched *entry = redis->entries; entry != NULL; entry = entry->next)
+    for (const struct touched *entry = redis->entries; entry != nullptr; entry = entry->next)
         count++;
     text_clear(command);
     text_printf(command, "*%d\r\n$7\r\nEVALSHA\r\n", (int)(8 + 4 * count));
     redis_argument(command, redis->sha, SHA_SIZE);
     add_number(command, count + 2);
     redis_argument(command, PREFIX "turn", strlen(PREFIX "turn"));
-    for (const struct touched *entry = redis->entries; entry != NULL; entry = entry->next) {
+    for (const struct touched *entry = redis->entries; entry != nullptr; entry = entry->next) {
         char key[KEY_SIZE + 1];
         key_of(entry->seen.id, key);
         redis_argument(command, key, KEY_SIZE);
@@ -314,7 +313,7 @@ static void write_swap(struct redis *redis, struct text *command)
     redis_argument(command, redis->name, strlen(redis->name));
     redis_argument(command, redis->name, strlen(redis->name));
     add_number(command, redis->losses >= LOSSES_BEFORE_TURN);
-    for (const struct touched *entry = redis->entries; entry != NULL; entry = entry->next) {
+    for (const struct touched *entry = redis->entries; entry != nullptr; entry = entry->next) {
         if (entry->is_read)
             add_value(command, &entry->seen);
         else
@@ -331,9 +330,9 @@ static void write_swap(struct redis *redis, struct text *command)
 
 static void forget_entries(struct redis *redis)
 {
-    for (const struct touched *entry = redis->entries; entry != NULL; entry = entry->next)
-        redis->chains[entry->seen.id % CHAINS] = NULL;
-    redis->entries = NULL;
+    for (const struct touched *entry = redis->entries; entry != nullptr; entry = entry->next)
+        redis->chains[entry->seen.id % CHAINS] = nullptr;
+    redis->entries = nullptr;
     redis->losses = 0;
     arena_free(&redis->arena);
 }
@@ -341,7 +340,7 @@ static void forget_entries(struct redis *redis)
 static enum commit_result note_success(struct redis *redis)
 {
     enum commit_result result = COMMIT_READ;
-    for (const struct touched *entry = redis->entries; entry != NULL; entry = entry->next) {
+    for (const struct touched *entry = redis->entries; entry != nullptr; entry = entry->next) {
         const struct row *row = entry->is_written ? &entry->written : &entry->seen;
         table_cache(redis->seen, row, 0);
         result = entry->is_written ? COMMIT_WROTE : result;
@@ -360,7 +359,7 @@ static void note_loss(struct redis *redis, const redisReply *reply)
 {
     const redisReply *found = reply->element[REPLY_FOUND];
     struct touched *entry = redis->entries;
-    for (size_t i = 0; i < found->elements && entry != NULL; i++, entry = entry->next)
+    for (size_t i = 0; i < found->elements && entry != nullptr; i++, entry = entry->next)
         decode(found->element[i], &entry->seen);
     redis->losses++;
     redis_link_fail(&redis->link, "other hosts keep changing the same records");
@@ -376,7 +375,7 @@ static redisReply *send_swap(struct redis *redis)
 {
     redisReply *reply = redis_link_send(&redis->link, &redis->command);
     uint8_t agreed[SECRET_SIZE];
-    if (reply == NULL && redis->link.was_hung_up_on &&
+    if (reply == nullptr && redis->link.was_hung_up_on &&
         make_ready(redis, redis->link.patience, agreed))
         reply = redis_link_send(&redis->link, &redis->command);
     return reply;
@@ -385,7 +384,7 @@ static redisReply *send_swap(struct redis *redis)
 enum commit_result redis_commit(struct redis *redis)
 {
     /* A read on the way has failed, so the job went by a record that it never saw. */
-    if (redis->link.context == NULL) {
+    if (redis->link.context == nullptr) {
         forget_entries(redis);
         return redis->link.was_hung_up_on && !redis->link_is_new ? COMMIT_AGAIN : COMMIT_FAILED;
     }

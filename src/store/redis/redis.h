@@ -18,7 +18,7 @@ struct redis *redis_open(const struct redis_settings *settings, const uint8_t se
 void redis_close(struct redis *redis);
 /* Before any transaction: replaces `secret` with the hosts' own. False if Redis failed. */
 bool redis_adopt_secret(struct redis *redis, int64_t patience, uint8_t secret[SECRET_SIZE]);
-/* NULL if Redis failed. A step that fails later says so when the transaction is committed. */
+/* nullptr if Redis failed. A step that fails later says so when the transaction is committed. */
 struct txn *redis_begin(struct redis *redis, int64_t patience);
 enum commit_result redis_commit(struct redis *redis);
 const char *redis_problem(const struct redis *redis);

@@ -24,7 +24,7 @@ static const char *const schema_steps[] = {
     /* A worker of version 1 that is still running has another lock. Its statements must fail. */
     "ALTER TABLE records RENAME COLUMN family TO family_id;"
     "ALTER TABLE records RENAME COLUMN state TO record;",
-    NULL,
+    nullptr,
 };
 
 static const struct schema schema = {
@@ -63,10 +63,10 @@ void connection_close(struct counters *connection)
 {
     for (size_t i = 0; i < STATEMENTS; i++) {
         sqlite3_finalize(connection->statements[i]);
-        connection->statements[i] = NULL;
+        connection->statements[i] = nullptr;
     }
     sqlite3_close(connection->db);
-    connection->db = NULL;
+    connection->db = nullptr;
 }
 
 static void forget_files(struct counters *connection)
@@ -86,7 +86,7 @@ bool connection_set_aside(struct counters *connection)
 {
     const struct store_paths *paths = connection->paths;
     connection_close(connection);
-    struct arena arena = {0};
+    struct arena arena = {};
     const char *aside = arena_printf(&arena, "%s.damaged-%" PRId64, paths->counters, clock_wall());
     const bool moved = rename(paths->counters, aside) == 0;
     if (moved) {
@@ -139,8 +139,8 @@ int connection_save_clock(struct counters *connection)
 /* The process keeps a copy, so that rubbish in the shared file can never be saved as the time. */
 int64_t connection_agree_on_clock(struct counters *connection, int64_t offset)
 {
-    atomic_compare_exchange_strong(&connection->state->clock_offset, &(int64_t){0}, offset);
-    atomic_compare_exchange_strong(&connection->clock_offset, &(int64_t){0},
+    atomic_compare_exchange_strong(&connection->state->clock_offset, &(int64_t){}, offset);
+    atomic_compare_exchange_strong(&connection->clock_offset, &(int64_t){},
                                    connection->state->clock_offset);
     return connection->clock_offset;
 }
@@ -150,9 +150,10 @@ static int load_clock(struct counters *connection, bool may_write)
 {
     clock_boot_id(connection->boot_id);
     int64_t offset = clock_wall() - clock_boot();
-    sqlite3_stmt *query = NULL;
-    int result = sqlite3_prepare_v2(
-        connection->db, "SELECT boot_id = ?1, since_boot, now, wall FROM clock", -1, &query, NULL);
+    sqlite3_stmt *query = nullptr;
+    int result =
+        sqlite3_prepare_v2(connection->db, "SELECT boot_id = ?1, since_boot, now, wall FROM clock",
+                           -1, &query, nullptr);
     if (result != SQLITE_OK)
         return result;
     bool same_boot = false;
@@ -187,10 +188,8 @@ static int count_buckets(struct counters *connection)
 }
 
 /* Having a hook also turns off SQLite's own checkpoints. */
-static int note_frames(void *context, sqlite3 *db, const char *name, int frames)
+static int note_frames(void *context, sqlite3 *, const char *, int frames)
 {
-    (void)db;
-    (void)name;
     ((struct counters *)context)->frames = frames;
     return SQLITE_OK;
 }
@@ -200,7 +199,7 @@ static int prepare(struct counters *connection, enum statement end)
     int result = SQLITE_OK;
     for (size_t i = 0; i < end && result == SQLITE_OK; i++)
         result = sqlite3_prepare_v3(connection->db, statement_texts[i], -1,
-                                    SQLITE_PREPARE_PERSISTENT, &connection->statements[i], NULL);
+                                    SQLITE_PREPARE_PERSISTENT, &connection->statements[i], nullptr);
     return result;
 }
 
@@ -241,12 +240,12 @@ int connection_open_to_read(struct counters *connection)
 
 bool connection_is_current(const struct counters *connection)
 {
-    return connection->db != NULL && connection->generation == connection->state->generation;
+    return connection->db != nullptr && connection->generation == connection->state->generation;
 }
 
 bool connection_may_write(const struct counters *connection)
 {
-    return connection_is_current(connection) && connection->statements[SQL_BEGIN] != NULL;
+    return connection_is_current(connection) && connection->statements[SQL_BEGIN] != nullptr;
 }
 
 int connection_ready(struct counters *connection, int64_t patience)

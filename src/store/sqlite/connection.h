@@ -27,7 +27,7 @@ struct counters {
     const struct store_paths *paths;
     struct host *host;
     struct database_state *state;
-    sqlite3 *db; /* NULL while closed */
+    sqlite3 *db; /* nullptr while closed */
     sqlite3_stmt *statements[STATEMENTS];
     uint32_t generation;
     int64_t watched;              /* when the files were last looked at */

@@ -66,7 +66,7 @@ struct sqlite {
         struct count_change {
             uint32_t family;
             int32_t change;
-        } * items;
+        } *items;
         size_t count;
     } count_changes;
 };
@@ -166,7 +166,7 @@ static int checkpoint(struct sqlite *sqlite, int mode)
     int frames = 0;
     int copied = 0;
     sqlite3_busy_timeout(connection->db, 0);
-    const int result = sqlite3_wal_checkpoint_v2(connection->db, NULL, mode, &frames, &copied);
+    const int result = sqlite3_wal_checkpoint_v2(connection->db, nullptr, mode, &frames, &copied);
     /* What a reader holds back is tried again a good while later, not at every commit. */
     connection->frames = sqlite->state->checkpoint_due = copied < frames ? frames : 0;
     sqlite->state->checkpoint_failed = result != SQLITE_OK && result != SQLITE_BUSY;
@@ -178,14 +178,14 @@ static int consider_checkpoint(struct sqlite *sqlite)
     const int64_t frames = sqlite->connection.frames;
     struct database_state *state = sqlite->state;
     sem_t *keeper = sqlite->options.keeper;
-    const bool alone = keeper == NULL && host_was_alone(sqlite->connection.host);
+    const bool alone = keeper == nullptr && host_was_alone(sqlite->connection.host);
     if (frames < state->checkpoint_due) /* the log has started again */
         state->checkpoint_due = 0;
     if (frames < state->checkpoint_due + (alone ? CHECKPOINT_FRAMES_ALONE : CHECKPOINT_FRAMES))
         return SQLITE_OK;
     /* Should this process die first, another one takes over when the log has grown again. */
     state->checkpoint_due = frames;
-    if (keeper == NULL)
+    if (keeper == nullptr)
         return checkpoint(sqlite, SQLITE_CHECKPOINT_TRUNCATE);
     sqlite->checkpoint_wanted = true;
     sem_post(keeper);
@@ -519,7 +519,7 @@ struct sqlite *sqlite_open(struct sqlite_options options)
 
 void sqlite_close(struct sqlite *sqlite)
 {
-    if (sqlite == NULL)
+    if (sqlite == nullptr)
         return;
     if (sqlite->has_committed)
         sync_if_due(sqlite);

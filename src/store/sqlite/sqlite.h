@@ -10,7 +10,7 @@ struct sqlite_options {
     const struct store_paths *paths;
     const struct tier *tier;
     bool may_write;
-    /* Posted when a checkpoint is due. If NULL, the commit that makes it due also does it. */
+    /* Posted when a checkpoint is due. If nullptr, the commit that makes it due also does it. */
     sem_t *keeper;
 };
 

@@ -11,7 +11,6 @@
 
 #include <pthread.h>
 #include <sqlite3.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -89,14 +88,12 @@ static int log_close(sqlite3_file *file)
     return batch_of(file)->real->xClose(file);
 }
 
-static int open_file(sqlite3_vfs *vfs, const char *name, sqlite3_file *file, int flags,
-                     int *out_flags)
+static int open_file(sqlite3_vfs *, const char *name, sqlite3_file *file, int flags, int *out_flags)
 {
-    (void)vfs;
     const int result = real_vfs->xOpen(real_vfs, name, file, flags, out_flags);
     uint8_t *held =
-        result == SQLITE_OK && (flags & SQLITE_OPEN_WAL) ? sqlite3_malloc(HELD_MAX) : NULL;
-    if (held == NULL)
+        result == SQLITE_OK && (flags & SQLITE_OPEN_WAL) ? sqlite3_malloc(HELD_MAX) : nullptr;
+    if (held == nullptr)
         return result;
     struct batch *batch = batch_of(file);
     *batch = (struct batch){.methods = *file->pMethods, .real = file->pMethods, .held = held};
@@ -113,7 +110,7 @@ static sqlite3_vfs batch_vfs;
 
 static void register_vfs(void)
 {
-    real_vfs = sqlite3_vfs_find(NULL);
+    real_vfs = sqlite3_vfs_find(nullptr);
     batch_vfs = *real_vfs;
     batch_vfs.zName = "fcgilimit-wal-batch";
     batch_vfs.szOsFile += (int)sizeof(struct batch);
