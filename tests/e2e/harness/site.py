@@ -235,7 +235,9 @@ class Site:
             self.stop_all()
             self.background.shutdown()
             print(self.log[-6000:])
-            assert not re.search(r"Sanitizer|runtime error|Assertion", self.log), self.log
+            # LeakSanitizer warns that it may hang if lighttpd signals a CGI program as it exits.
+            fault = re.search(r"Sanitizer(?! may hang)|runtime error|Assertion", self.log)
+            assert not fault, self.log
         finally:
             if self.state.exists():
                 self.state.chmod(0o755)
