@@ -37,7 +37,7 @@ def machine(deb, tmp_path):
 def add_site(machine):
     machine.write("/usr/lib/cgi-bin/hello.cgi", HELLO, 755)
     machine.write("/var/www/html/app/page.txt", "www-data")
-    machine.run("sed -i 's|^rate = .*|rate = 3/hour|' /etc/fcgilimit.ini")
+    machine.run("sed -i 's|^rate = .*|rate = 3/hour|; /^burst/d' /etc/fcgilimit.ini")
     machine.run(f'echo "admin:$({need("openssl")} passwd -apr1 secret)" >/etc/fcgilimit.htpasswd')
 
 
@@ -138,7 +138,7 @@ def test_the_service_confines_programs_no_more_than_the_web_servers_do(machine):
     of_servers = (
         settings("apache2") | settings("lighttpd") | settings("nginx") | settings("fcgiwrap")
     )
-    assert settings("fcgilimit") - of_servers == {"RestartSec", "StartLimitIntervalSec"}
+    assert settings("fcgilimit") - of_servers == {"RestartSec", "StartLimitIntervalSec", "TasksMax"}
     assert "PrivateTmp" not in settings("fcgilimit")
 
 
