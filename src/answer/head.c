@@ -68,12 +68,12 @@ static void add_policy(struct text *head, const struct decision *decision,
 static int64_t time_to_more(const struct reading *reading)
 {
     const bool waits = reading->refusal != NOT_REFUSED && reading->verdict.retry != RETRY_NEVER;
-    return waits ? reading->verdict.retry : reading->standing.rises;
+    return waits ? reading->verdict.retry : reading->balance.rises;
 }
 
 /* By draft-ietf-httpapi-ratelimit-headers. `r` and `t` repeat `a` and `w` for its older readers. */
-static void add_standing(struct text *head, const struct decision *decision,
-                         const struct reading *reading)
+static void add_balance(struct text *head, const struct decision *decision,
+                        const struct reading *reading)
 {
     const int64_t passed =
         decision->answer == ANSWER_PASS ? store_tick(decision->limiter->store) - decision->tick : 0;
@@ -122,7 +122,7 @@ void quota_headers(struct text *head, const struct decision *decision,
     const bool redirects = response != nullptr && response->status / 100 == 3;
     if ((styles & HEADERS_IETF) && !redirects) {
         add_list(head, "RateLimit-Policy: \"", decision, add_policy);
-        add_list(head, "RateLimit: \"", decision, add_standing);
+        add_list(head, "RateLimit: \"", decision, add_balance);
     }
     /* These are no lists, so an app's own cannot have ours beside them. */
     if ((styles & HEADERS_LEGACY) &&

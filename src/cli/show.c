@@ -21,8 +21,8 @@ static void add_row(struct table *table, const struct account_entry *entry)
     table_add(table, entry->banned > 0
                          ? "-"
                          : describe_rate(arena, &entry->quota.rate, entry->quota.limit->unit));
-    table_add(table, entry->banned > 0 ? "-" : describe_number(arena, entry->standing.used));
-    table_add_number(table, entry->standing.remaining);
+    table_add(table, entry->banned > 0 ? "-" : describe_number(arena, entry->balance.used));
+    table_add_number(table, entry->balance.remaining);
     const char *state = wait == 0 ? "allowed" : "refused";
     if (wait != 0 && wait != RETRY_NEVER)
         state = arena_printf(arena, "%s for %s", entry->banned > 0 ? "banned" : state,
@@ -64,8 +64,8 @@ static void add_entry(struct json *json, const struct account_entry *entry)
     if (entry->banned > 0) {
         json_integer(json, "banned_for", divide_up(entry->banned, SECOND));
     } else {
-        json_integer(json, "used", entry->standing.used);
-        json_integer(json, "remaining", entry->standing.remaining);
+        json_integer(json, "used", entry->balance.used);
+        json_integer(json, "remaining", entry->balance.remaining);
         if (entry->retry != RETRY_NEVER)
             json_integer(json, "retry_after", divide_up(entry->retry, SECOND));
     }

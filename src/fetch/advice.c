@@ -135,22 +135,22 @@ static size_t read_list(struct answer_head *head, const char *name,
 }
 
 /* Earlier drafts have `r` and `t` for `a` and `w`. To send both pairs is fcgilimit's mark. */
-static void add_quota(struct attempt *attempt, const struct list_member *standing,
+static void add_quota(struct attempt *attempt, const struct list_member *balance,
                       const struct list_member *policy)
 {
-    const bool is_current = parameter(standing, 'a') != UNSTATED;
+    const bool is_current = parameter(balance, 'a') != UNSTATED;
     const int64_t window = from_seconds(parameter(policy, 'w'));
-    const int64_t wait = from_seconds(parameter(standing, is_current ? 'w' : 't'));
+    const int64_t wait = from_seconds(parameter(balance, is_current ? 'w' : 't'));
     const struct quota quota = {
-        .id = standing->id,
-        .available = parameter(standing, is_current ? 'a' : 'r'),
+        .id = balance->id,
+        .available = parameter(balance, is_current ? 'a' : 'r'),
         .rises = attempt->answered.now + (wait != UNSTATED ? wait : max64(window, SECOND)),
-        .cost = parameter(standing, 'c'),
+        .cost = parameter(balance, 'c'),
         .amount = parameter(policy, 'q'),
         .window = window,
         .capacity = UNSTATED,
-        .is_fcgilimit = is_current && parameter(standing, 'r') != UNSTATED &&
-                        parameter(standing, 'c') != UNSTATED,
+        .is_fcgilimit = is_current && parameter(balance, 'r') != UNSTATED &&
+                        parameter(balance, 'c') != UNSTATED,
     };
     assert(attempt->quota_count < QUOTAS_MAX);
     if (quota.available != UNSTATED)
@@ -159,15 +159,15 @@ static void add_quota(struct attempt *attempt, const struct list_member *standin
 
 static void read_ietf(struct answer_head *head)
 {
-    struct list_member standings[QUOTAS_MAX];
+    struct list_member balances[QUOTAS_MAX];
     struct list_member policies[QUOTAS_MAX];
-    const size_t standing_count = read_list(head, "RateLimit", standings);
+    const size_t balance_count = read_list(head, "RateLimit", balances);
     const size_t policy_count = read_list(head, "RateLimit-Policy", policies);
-    for (size_t i = 0; i < standing_count; i++) {
+    for (size_t i = 0; i < balance_count; i++) {
         size_t match = 0;
-        while (match < policy_count && policies[match].id != standings[i].id)
+        while (match < policy_count && policies[match].id != balances[i].id)
             match++;
-        add_quota(head->attempt, &standings[i], match < policy_count ? &policies[match] : nullptr);
+        add_quota(head->attempt, &balances[i], match < policy_count ? &policies[match] : nullptr);
     }
 }
 

@@ -54,7 +54,7 @@ void ledger_charge(struct ledger *ledger, struct moment at, int64_t cost)
 int64_t ledger_remaining(const struct ledger *ledger, struct moment at)
 {
     const struct meter meter = meter_at(ledger, at);
-    return meter_standing(&meter).remaining;
+    return meter_balance(&meter).remaining;
 }
 
 int64_t ledger_wait(const struct ledger *ledger, struct moment at, int64_t cost)

@@ -112,10 +112,10 @@ static bool is_counted_as(const struct search *search, const struct bucket_quota
 static void add_entry(const struct search *search, const struct bucket_quota *quota,
                       const struct meter *meter, bool is_overflow)
 {
-    const struct standing standing = meter_standing(meter);
-    if (standing.used > 0)
+    const struct balance balance = meter_balance(meter);
+    if (balance.used > 0)
         *ARENA_APPEND(search->arena, &search->account->entries) = (struct account_entry){
-            *quota, is_overflow, standing, .retry = meter_judge(meter, 1).retry};
+            *quota, is_overflow, balance, .retry = meter_judge(meter, 1).retry};
 }
 
 static void erase(struct txn *txn, struct row *row)

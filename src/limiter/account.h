@@ -6,7 +6,7 @@
 struct account_entry {
     struct bucket_quota quota;
     bool is_overflow; /* it is counted along with others, past `max_clients` */
-    struct standing standing;
+    struct balance balance;
     int64_t retry;  /* until a request of cost 1 would fit */
     int64_t banned; /* for how much longer. An entry is of a bucket or of a ban, never both */
 };

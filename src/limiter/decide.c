@@ -50,7 +50,7 @@ static void close_bucket(struct reading *reading, struct bucket *bucket, bool pa
         reading->receipt = meter_charge(&bucket->meter, reading->cost);
         bucket_save(bucket);
     }
-    reading->standing = meter_standing(&bucket->meter);
+    reading->balance = meter_balance(&bucket->meter);
 }
 
 static void judge_and_charge(struct txn *txn, void *context)

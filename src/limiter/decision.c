@@ -41,9 +41,9 @@ void decision_conclude(struct decision *decision)
 /* By how many more such requests they have room for, and then by how soon that rises. */
 static bool is_tighter(const struct reading *reading, const struct reading *other)
 {
-    const int64_t room = reading->standing.remaining / max64(reading->cost, 1);
-    const int64_t other_room = other->standing.remaining / max64(other->cost, 1);
-    return room != other_room ? room < other_room : reading->standing.rises > other->standing.rises;
+    const int64_t room = reading->balance.remaining / max64(reading->cost, 1);
+    const int64_t other_room = other->balance.remaining / max64(other->cost, 1);
+    return room != other_room ? room < other_room : reading->balance.rises > other->balance.rises;
 }
 
 const struct reading *decision_tightest(const struct decision *decision)
@@ -95,13 +95,13 @@ int64_t reading_capacity(const struct reading *reading)
     const struct rate *rate = &reading->quota->rate;
     if (reading_lacked_slot(reading))
         return reading->quota->slots;
-    return rate->algorithm == TOKEN_BUCKET ? reading->standing.capacity : rate->amount;
+    return rate->algorithm == TOKEN_BUCKET ? reading->balance.capacity : rate->amount;
 }
 
 int64_t reading_available(const struct reading *reading)
 {
     const bool shut_out = reading->refusal == REFUSED_BAN || reading->refusal == REFUSED_BUSY;
-    return shut_out ? 0 : min64(reading->standing.remaining, reading_capacity(reading));
+    return shut_out ? 0 : min64(reading->balance.remaining, reading_capacity(reading));
 }
 
 const char *reading_client(const struct decision *decision, const struct reading *reading)

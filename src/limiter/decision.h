@@ -16,7 +16,7 @@ struct reading {
     bool overflowed;
     enum refusal refusal;
     struct verdict verdict;
-    struct standing standing;
+    struct balance balance;
     uint64_t bucket; /* the id of the row that it was judged by */
     int64_t receipt;
 };

@@ -36,7 +36,7 @@ struct usage {
     int64_t bytes;
 };
 
-/* A decision, with the costs and standings that the app's answer has led to so far. */
+/* A decision, with the costs and balances that the app's answer has led to so far. */
 struct settlement {
     struct decision decision;
     const bool *is_final; /* for each ruling; nullptr at first */

@@ -11,8 +11,8 @@ struct correction {
     size_t ruling;
     int64_t cost;
     bool refunded;
-    struct standing own;
-    struct standing ceiling;
+    struct balance own;
+    struct balance ceiling;
 };
 
 struct settling {
@@ -21,8 +21,8 @@ struct settling {
     size_t count;
 };
 
-static struct standing correct(struct txn *txn, const struct decision *decision,
-                               const struct reading *reading, int64_t cost)
+static struct balance correct(struct txn *txn, const struct decision *decision,
+                              const struct reading *reading, int64_t cost)
 {
     struct bucket bucket;
     if (cost > reading->cost) {
@@ -35,10 +35,10 @@ static struct standing correct(struct txn *txn, const struct decision *decision,
         meter_give_back(&bucket.meter, reading->receipt, reading->cost - cost);
         bucket_save(&bucket);
     }
-    struct standing standing = meter_standing(&bucket.meter);
-    if (standing.rises > 0) /* a standing is as of the decision */
-        standing.rises += txn->at.now - decision->at.now;
-    return standing;
+    struct balance balance = meter_balance(&bucket.meter);
+    if (balance.rises > 0) /* a balance is as of the decision */
+        balance.rises += txn->at.now - decision->at.now;
+    return balance;
 }
 
 static void correct_all(struct txn *txn, void *context)
@@ -69,8 +69,8 @@ static void apply(struct settling *settling, struct decision *copy)
         struct ruling *ruling = &rulings[correction->ruling];
         ruling->paid = correction->cost > 0;
         ruling->own.cost = ruling->ceiling.cost = correction->cost;
-        ruling->own.standing = correction->own;
-        ruling->ceiling.standing = correction->ceiling;
+        ruling->own.balance = correction->own;
+        ruling->ceiling.balance = correction->ceiling;
     }
 }
 

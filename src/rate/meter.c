@@ -46,12 +46,12 @@ struct verdict meter_judge(const struct meter *meter, int64_t cost)
     return (struct verdict){.allowed = true, .delay = leaky ? leaky_delay(meter) : 0};
 }
 
-struct standing meter_standing(const struct meter *meter)
+struct balance meter_balance(const struct meter *meter)
 {
     const int64_t room = capacity(meter->rate);
     const int64_t used = steps(meter)->used(meter);
     const int64_t counted = min64(used, room);
-    return (struct standing){
+    return (struct balance){
         .capacity = room,
         .used = used,
         .remaining = room - counted,

@@ -66,7 +66,7 @@ struct verdict {
     int64_t retry; /* until a refused one would be allowed, or RETRY_NEVER */
 };
 
-struct standing {
+struct balance {
     int64_t capacity;
     int64_t used;      /* above the capacity when in debt */
     int64_t remaining; /* never negative */
@@ -76,7 +76,7 @@ struct standing {
 void meter_open(struct meter *meter, const struct rate *rate, struct moment at,
                 const struct record *record, const struct segments *segments);
 struct verdict meter_judge(const struct meter *meter, int64_t cost);
-struct standing meter_standing(const struct meter *meter);
+struct balance meter_balance(const struct meter *meter);
 /* Charges whether it fits or not. Returns a receipt for meter_give_back. */
 int64_t meter_charge(struct meter *meter, int64_t cost);
 /* Undoes some or all of a charge, as far as it still counts. */

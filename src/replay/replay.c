@@ -150,7 +150,7 @@ static void add_demand(struct txn *txn, void *context)
     struct bucket bucket;
     bucket_open(&bucket, txn, bucket_id(&boundless), &boundless.rate);
     bucket.row.family = limit_family(boundless.limit);
-    asking->peak = meter_standing(&bucket.meter).used + max64(asking->deposit, asking->cost);
+    asking->peak = meter_balance(&bucket.meter).used + max64(asking->deposit, asking->cost);
     if (asking->cost > 0 && (bucket.row.stored || !txn_is_full(txn, bucket.row.family))) {
         meter_charge(&bucket.meter, asking->cost);
         bucket_save(&bucket);

@@ -128,7 +128,7 @@ static struct outline decide(const struct caller_request *asked, unsigned how)
     insist_on_real(&decision);
     const struct reading *reading = &decision.rulings.items[0].own;
     const struct outline outline = {decision.answer == ANSWER_PASS, reading->bucket,
-                                    reading->quota->rate, reading->standing.used, decision.at.now};
+                                    reading->quota->rate, reading->balance.used, decision.at.now};
     arena_free(&arena);
     return outline;
 }

@@ -58,10 +58,10 @@ struct verdict gauge_judge(struct gauge *gauge, int64_t later, int64_t cost)
     return meter_judge(&meter, cost);
 }
 
-struct standing gauge_standing(struct gauge *gauge, int64_t later)
+struct balance gauge_balance(struct gauge *gauge, int64_t later)
 {
     const struct meter meter = meter_after(gauge, later);
-    return meter_standing(&meter);
+    return meter_balance(&meter);
 }
 
 struct verdict gauge_take(struct gauge *gauge, int64_t cost)

@@ -25,7 +25,7 @@ void gauge_wait(struct gauge *gauge, int64_t time);
 
 /* What would be so after `later`, if nothing else happened. */
 struct verdict gauge_judge(struct gauge *gauge, int64_t later, int64_t cost);
-struct standing gauge_standing(struct gauge *gauge, int64_t later);
+struct balance gauge_balance(struct gauge *gauge, int64_t later);
 
 /* Judges, and charges if that is allowed. */
 struct verdict gauge_take(struct gauge *gauge, int64_t cost);

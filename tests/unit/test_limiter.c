@@ -63,7 +63,7 @@ TEST(all_limits_are_charged_or_none_in_either_order)
         assert_int_equal(visit_many(&limiter, ANN, 10), 2);
         elapse(61 * SECOND);
         assert_int_equal(visit_many(&limiter, ANN, 2), 2);
-        assert_int_equal(ann("/")->rulings.items[hour].own.standing.remaining, 1);
+        assert_int_equal(ann("/")->rulings.items[hour].own.balance.remaining, 1);
     }
 }
 

@@ -79,18 +79,18 @@ static bool allows(int64_t now, int64_t cost)
     return has_room(now, model.rate.algorithm == LEAKY_BUCKET ? 1 : cost);
 }
 
-static void check_standing(struct gauge *gauge)
+static void check_balance(struct gauge *gauge)
 {
     const int64_t now = gauge->at.wall;
-    const struct standing standing = gauge_standing(gauge, 0);
-    assert_true(standing.remaining == 0 || has_room(now, standing.remaining));
-    assert_false(has_room(now, standing.remaining + 1));
-    if (standing.rises == 0) {
-        assert_int_equal(standing.remaining, standing.capacity);
+    const struct balance balance = gauge_balance(gauge, 0);
+    assert_true(balance.remaining == 0 || has_room(now, balance.remaining));
+    assert_false(has_room(now, balance.remaining + 1));
+    if (balance.rises == 0) {
+        assert_int_equal(balance.remaining, balance.capacity);
         return;
     }
-    assert_false(has_room(now + standing.rises - 1, standing.remaining + 1));
-    assert_true(has_room(now + standing.rises, standing.remaining + 1));
+    assert_false(has_room(now + balance.rises - 1, balance.remaining + 1));
+    assert_true(has_room(now + balance.rises, balance.remaining + 1));
 }
 
 static void check_retry(struct gauge *gauge, int64_t cost, int64_t retry)
@@ -126,7 +126,7 @@ static void check_request(struct gauge *gauge, int64_t cost)
     } else {
         check_retry(gauge, cost, verdict.retry);
     }
-    check_standing(gauge);
+    check_balance(gauge);
 }
 
 /* What a token or leaky bucket gives back is not always exact, and has tests of its own. */
@@ -267,14 +267,14 @@ TEST(a_decision_reads_few_segments_of_a_long_log)
         assert_in_range(reads_to_take(gauge, cost), 1, 30);
     gauge_wait(gauge, 15 * SECOND);
     assert_in_range(reads_to_take(gauge, 1), 1, 30);
-    assert_int_equal(gauge_standing(gauge, 0).used, 1000);
+    assert_int_equal(gauge_balance(gauge, 0).used, 1000);
 }
 
 /* The bucket never holds more than the model's, and lacks at most `slack` of what that holds. */
 static void check_tokens(struct gauge *gauge, int64_t slack)
 {
     const int64_t held = tokens_held(gauge->at.wall) / model.rate.window;
-    assert_in_range(gauge_standing(gauge, 0).remaining, max64(held - slack, 0), held);
+    assert_in_range(gauge_balance(gauge, 0).remaining, max64(held - slack, 0), held);
 }
 
 /* Gives back some of a charge that is less than `age` old. */

@@ -23,7 +23,7 @@ TEST(sliding_counter_weighs_the_previous_window)
     assert_int_equal(gauge_take_many(gauge, 84, 1), 84);
     gauge_wait(gauge, MINUTE + 15 * SECOND);
     assert_int_equal(gauge_take_many(gauge, 36, 1), 36);
-    assert_int_equal(gauge_standing(gauge, 0).used, 99);
+    assert_int_equal(gauge_balance(gauge, 0).used, 99);
     assert_int_equal(gauge_take_many(gauge, 2, 1), 1);
 }
 
@@ -144,7 +144,7 @@ static void check_extreme(enum algorithm algorithm, int64_t amount, int64_t wind
     for (int i = 0; i < 5; i++) {
         const int64_t cost = amount / 3 + 1;
         while (gauge_take(gauge, cost).allowed)
-            assert_true(algorithm == LEAKY_BUCKET || gauge_standing(gauge, 0).used <= amount);
+            assert_true(algorithm == LEAKY_BUCKET || gauge_balance(gauge, 0).used <= amount);
         const int64_t retry = gauge_judge(gauge, 0, cost).retry;
         assert_in_range(retry, 1, 2 * window);
         assert_false(gauge_judge(gauge, retry - 1, cost).allowed);
@@ -171,7 +171,7 @@ TEST(endless_debt_does_not_wrap_round)
             gauge_wait(gauge, 1);
         }
         assert_in_range(gauge_take(gauge, 1).retry, DAY, RETRY_NEVER - 1);
-        assert_int_equal(gauge_standing(gauge, 0).remaining, 0);
+        assert_int_equal(gauge_balance(gauge, 0).remaining, 0);
     }
 }
 
@@ -182,10 +182,10 @@ TEST(a_changed_amount_applies_to_what_was_used)
         gauge_take(gauge, 4);
         gauge->rate.amount = gauge->rate.burst = 10;
         gauge->rate.queue = 9;
-        assert_int_equal(gauge_standing(gauge, 0).remaining, 6);
-        assert_int_equal(gauge_standing(gauge, HOUR).remaining, 10);
+        assert_int_equal(gauge_balance(gauge, 0).remaining, 6);
+        assert_int_equal(gauge_balance(gauge, HOUR).remaining, 10);
         gauge->rate.amount = gauge->rate.burst = 3;
-        assert_int_equal(gauge_standing(gauge, 0).remaining, 0);
+        assert_int_equal(gauge_balance(gauge, 0).remaining, 0);
         gauge->rate.amount = gauge->rate.burst = 30;
         gauge->rate.queue = 29;
         assert_int_equal(gauge_take_many(gauge, 30, 1), 26);
@@ -201,10 +201,10 @@ TEST(debt_is_waited_out)
     for (enum algorithm algorithm = SLIDING_LOG; algorithm <= LEAKY_BUCKET; algorithm++) {
         struct gauge *gauge = start_plain(algorithm, 10, MINUTE);
         gauge_charge(gauge, 25);
-        const struct standing standing = gauge_standing(gauge, 0);
-        assert_int_equal(standing.used, 25);
-        assert_int_equal(standing.remaining, 0);
-        assert_int_equal(standing.rises, retries[algorithm]);
+        const struct balance balance = gauge_balance(gauge, 0);
+        assert_int_equal(balance.used, 25);
+        assert_int_equal(balance.remaining, 0);
+        assert_int_equal(balance.rises, retries[algorithm]);
         assert_int_equal(gauge_take(gauge, 1).retry, retries[algorithm]);
     }
 }
@@ -216,7 +216,7 @@ TEST(a_charge_is_given_back_in_part_or_whole)
         gauge_take(gauge, 10);
         gauge_wait(gauge, 5);
         gauge_give_back(gauge, gauge->receipt, 4);
-        assert_int_equal(gauge_standing(gauge, 0).remaining, 4);
+        assert_int_equal(gauge_balance(gauge, 0).remaining, 4);
         gauge_give_back(gauge, gauge->receipt, 99);
         assert_int_equal(gauge_take_many(gauge, 11, 1), 10);
     }
@@ -231,7 +231,7 @@ TEST(a_lapsed_charge_gives_nothing_back)
         gauge_wait(gauge, MINUTE);
         gauge_take(gauge, 5);
         gauge_give_back(gauge, receipt, 5);
-        assert_int_equal(gauge_standing(gauge, 0).remaining, 5);
+        assert_int_equal(gauge_balance(gauge, 0).remaining, 5);
     }
 }
 
@@ -244,8 +244,8 @@ TEST(entries_in_sealed_segments_are_given_back)
     for (int i = 0; i < 40; i++)
         gauge_give_back(gauge, start + i, 1);
     gauge_give_back(gauge, start + 50, 1);
-    assert_int_equal(gauge_standing(gauge, 0).remaining, 41);
-    assert_int_equal(gauge_standing(gauge, 0).rises, MINUTE - 100 + 40);
+    assert_int_equal(gauge_balance(gauge, 0).remaining, 41);
+    assert_int_equal(gauge_balance(gauge, 0).rises, MINUTE - 100 + 40);
     assert_int_equal(gauge_judge(gauge, 0, 52).retry, MINUTE - 100 + 51);
 }
 

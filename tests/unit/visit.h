@@ -26,5 +26,5 @@ static inline bool passes(const struct decision *decision)
 /* Under its first limit. */
 static inline int64_t remaining(const struct decision *decision)
 {
-    return decision->rulings.items[0].own.standing.remaining;
+    return decision->rulings.items[0].own.balance.remaining;
 }
