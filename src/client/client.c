@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "client/cookie.h"
+#include "client/engine.h"
 #include "client/label.h"
 #include "util/log.h"
 
@@ -15,24 +16,30 @@ static bool lists_user(const struct plan *plan, const char *user)
     return false;
 }
 
-static bool is_in_plan(const struct store *store, struct request *request,
-                       const struct client *client, const struct plan *plan)
+/* A stranger is not in it. Any crawler can keep a cookie that no login had to grant. */
+static enum standing standing_in(const struct store *store, struct request *request,
+                                 const struct client *client, const struct plan *plan)
 {
     if (request != nullptr && !request_runs(request, plan->program))
-        return false;
-    return (client->origin.known &&
-            network_set_contains(&plan->addresses, client->origin.candidates.items)) ||
-           lists_user(plan, client->user) ||
-           (request != nullptr && cookie_time_left(store, request, client, plan) > 0);
+        return STANDING_STRANGER;
+    if (lists_user(plan, client->user) ||
+        (client->origin.known &&
+         network_set_contains(&plan->addresses, client->origin.candidates.items)))
+        return STANDING_KNOWN;
+    if (request == nullptr || cookie_time_left(store, request, client, plan) == 0)
+        return STANDING_STRANGER;
+    return plan->grant.count > 0 ? STANDING_KNOWN : STANDING_COOKIE;
 }
 
 static void choose_plan(const struct config *config, const struct store *store,
                         struct request *request, struct client *client)
 {
     size_t place = 0;
-    while (place < config->plans.count &&
-           !is_in_plan(store, request, client, &config->plans.items[place]))
-        place++;
+    for (; place < config->plans.count; place++) {
+        client->standing = standing_in(store, request, client, &config->plans.items[place]);
+        if (client->standing != STANDING_STRANGER)
+            break;
+    }
     if (place < config->plans.count)
         client->plan = config->plans.items[place].name;
     else
@@ -90,6 +97,18 @@ static void hint_at_proxy(const struct store *store, const struct client *client
                  client->address);
 }
 
+/* The best of what its plan and all else say of it. */
+static enum standing standing_of(const struct config *config, const struct store *store,
+                                 const struct request *request, const struct client *client)
+{
+    if (client->standing == STANDING_KNOWN || client->key != nullptr || client->user != nullptr ||
+        client->visitor.has_pressed)
+        return STANDING_KNOWN;
+    if (engine_is_verified(config, store, request, client))
+        return STANDING_ENGINE;
+    return client->visitor.id != 0 ? STANDING_COOKIE : client->standing;
+}
+
 struct client client_of_request(const struct config *config, const struct store *store,
                                 struct request *request)
 {
@@ -103,6 +122,8 @@ struct client client_of_request(const struct config *config, const struct store 
     if (request_param(request, "AUTH_TYPE") != nullptr)
         client.user = request_param(request, "REMOTE_USER");
     complete(config, store, request, request->arena, &client);
+    client.visitor = visitor_of_request(config, store, request, &client);
+    client.standing = standing_of(config, store, request, &client);
     if (client.origin.unheard_proxy)
         hint_at_proxy(store, &client);
     return client;

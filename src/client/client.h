@@ -4,6 +4,13 @@
 #include "config/config.h"
 #include "store/store.h"
 
+/* What the visitor's cookie, or a plan's, tells of a browser. All zeros if it has none. */
+struct visitor {
+    uint64_t id;
+    int64_t since; /* by the wall clock: when it pressed the button, or else got the cookie */
+    bool has_pressed;
+};
+
 struct client {
     struct origin origin;
     const char *key;     /* the name of its registered API key, or nullptr */
@@ -14,6 +21,8 @@ struct client {
     const char *plan;
     uint32_t rank; /* in a queue; the lowest goes first */
     bool exempt;
+    enum standing standing;
+    struct visitor visitor;
 };
 
 struct client client_of_request(const struct config *config, const struct store *store,

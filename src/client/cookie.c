@@ -61,6 +61,12 @@ static const char *set_cookie(const struct store *store, const struct request *r
         plan->cookie / SECOND, https != nullptr && !string_is(https, "off") ? "; Secure" : "");
 }
 
+struct visitor visitor_of_request(const struct config *, const struct store *, struct request *,
+                                  const struct client *)
+{
+    return (struct visitor){};
+}
+
 static bool is_html(const struct response *response)
 {
     const char *type = response_header(response, "Content-Type");

@@ -10,6 +10,9 @@
 int64_t cookie_time_left(const struct store *store, const struct request *request,
                          const struct client *client, const struct plan *plan);
 
+struct visitor visitor_of_request(const struct config *config, const struct store *store,
+                                  struct request *request, const struct client *client);
+
 /* The values of Set-Cookie headers. */
 struct cookies {
     const char **items;

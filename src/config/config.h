@@ -163,6 +163,7 @@ struct server_settings {
     int64_t max_waiting;
     int64_t spool;
     int64_t client_timeout;
+    bool waiting_page;
     bool has_max_waiting; /* or it is what suits the threads, and the web server */
 };
 

@@ -28,6 +28,7 @@ const struct setting settings[] = {
     {SERVER("max_waiting", parse_number, max_waiting), .preset = "1024", RANGE(0, 1024)},
     {SERVER("spool", parse_number, spool), .preset = "4GB", RANGE(0, 1000000000000000)},
     {SERVER("client_timeout", parse_duration, client_timeout), .preset = "5min", RANGE(100, DAY)},
+    {SERVER("waiting_page", parse_switch, waiting_page), .preset = "yes"},
 
     {STORE(path, parse_path), .preset = STATE_FOLDER "/state.db",
      POSITION_IN(store_settings, position)},
@@ -74,7 +75,7 @@ const struct setting settings[] = {
     {PLAN(users, parse_words), .repeats = true},
     {PLAN(cookie, parse_duration), RANGE(SECOND, 400 * DAY)},
     {PLAN(grant, parse_response_tests), .repeats = true},
-    {0},
+    {},
 };
 
 static_assert(COUNT_OF(settings) <= SETTINGS_MAX, "the loader keeps a line for each setting");

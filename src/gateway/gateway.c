@@ -70,6 +70,8 @@ static struct admission_terms terms_of(struct exchange *exchange, const struct r
     const enum web_server server = request_server(request);
     const bool is_cgi = route->failure != 0 || route->app->cgi != nullptr;
     return (struct admission_terms){
+        .request = request,
+        .may_get_page = request_wants_page(request),
         .cgi = is_cgi ? route->script : nullptr,
         .fastcgi = is_cgi ? nullptr : route->app->fastcgi,
         .holds_server_worker = server == SERVER_APACHE || exchange->self != nullptr,

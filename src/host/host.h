@@ -94,6 +94,7 @@ enum recent_name {
     RECENT_REFUSALS, /* runs of them, and those that count towards a ban */
     RECENT_ASKED,    /* requests that a server may ask about again */
     RECENT_RELOADS,  /* browsers whose refusal page has reloaded itself */
+    RECENT_PASSES,   /* browsers with no cookies that have pressed the button */
     RECENT_LOGGED,
     RECENT_NAMES,
 };

@@ -7,6 +7,9 @@ enum { SEATS_MAX = 4096, SEAT_CLAIMS_MAX = 16, PROGRAM_SIZES = 64 };
 
 enum seat_state { SEAT_FREE, SEAT_DELAYED, SEAT_QUEUED, SEAT_RUNNING, SEAT_DROPPED };
 
+/* How well a client is known. Each has a share of the machine. */
+enum standing { STANDING_STRANGER, STANDING_COOKIE, STANDING_KNOWN, STANDING_ENGINE, STANDINGS };
+
 struct claim {
     uint64_t pool;
     uint64_t limit; /* its host_id, on the one claim that stands for the limit */
@@ -61,6 +64,7 @@ struct seats {
     _Atomic int64_t next_reading; /* of the machine */
     int64_t spare_used;           /* when a program last started beside the slots */
     int64_t last_size; /* of the program that was asked for last, or 0 for a FastCGI app */
+    _Atomic int64_t pressed_until; /* by the boot clock. It may be read with no lock */
     struct capacity capacity;
     struct seat seats[SEATS_MAX];
 };

@@ -40,6 +40,7 @@ struct decision {
 
     enum answer answer;
     const struct reading *refuser; /* for ANSWER_REFUSE: the one with the longest wait */
+    bool overflows;                /* for REFUSED_BUSY: its flow asks for more than its share */
     struct manual_ban ban;         /* for ANSWER_BANNED */
     int64_t retry;                 /* or RETRY_NEVER */
     int64_t delay;

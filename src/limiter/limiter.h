@@ -10,9 +10,11 @@
 
 /* What the queue needs to know of a request. It may be all zeros. */
 struct admission_terms {
-    const char *cgi;          /* the program that would run, or */
-    const char *fastcgi;      /* the app that would be asked */
-    bool holds_server_worker; /* the web server has few, and one is tied up while it waits */
+    const struct request *request; /* for its kind */
+    bool may_get_page;             /* the waiting page, so it need not wait long */
+    const char *cgi;               /* the program that would run, or */
+    const char *fastcgi;           /* the app that would be asked */
+    bool holds_server_worker;      /* the web server has few, and one is tied up while it waits */
     struct client_watch watch;
 };
 

@@ -129,6 +129,17 @@ bool request_runs(struct request *request, const char *glob)
     return glob_matches(glob, request->linked_program);
 }
 
+bool request_wants_page(const struct request *request)
+{
+    return string_is(request->method, "GET") &&
+           string_after(param_or(request, "HTTP_ACCEPT", ""), "text/html") != nullptr;
+}
+
+bool request_is_for_robots(const struct request *request)
+{
+    return strcmp(param_or(request, "REQUEST_URI", ""), "/robots.txt") == 0;
+}
+
 long long request_content_length(const struct request *request)
 {
     const char *length = request_param(request, "CONTENT_LENGTH");

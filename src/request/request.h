@@ -55,6 +55,10 @@ const char *request_host(const struct request *request);
 enum web_server request_server(const struct request *request);
 /* Whether its program, or the file that this is a link to, matches. A nullptr glob matches any. */
 bool request_runs(struct request *request, const char *glob);
+/* Whether it is a browser's GET for a page to show, and not for an image, a feed or a script. */
+bool request_wants_page(const struct request *request);
+/* Exactly /robots.txt, with no query. */
+bool request_is_for_robots(const struct request *request);
 /* CONTENT_LENGTH, or -1. */
 long long request_content_length(const struct request *request);
 
