@@ -169,7 +169,7 @@ struct text head_of_response(const struct decision *decision, struct request *re
 {
     struct text head = {};
     write_status(&head, request, response, server_redirects);
-    const struct cookies cookies = cookies_to_set(
+    const struct strings cookies = cookies_to_set(
         decision->limiter->config, decision->limiter->store, &decision->client, request, response);
     if (cookies.count > 0)
         add_private_cache_control(&head, request->arena, response);

@@ -1,30 +1,33 @@
 #include "answer/reply.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
-#include <string.h>
+#include <time.h>
 
+#include "answer/button.h"
 #include "answer/head.h"
+#include "answer/reload.h"
 #include "client/cookie.h"
 #include "config/describe.h"
 #include "config/template.h"
+#include "request/accept.h"
 #include "util/json.h"
 #include "util/number.h"
 
 #define PROBLEM_TYPES "https://iana.org/assignments/http-problem-types#"
 
-/* Templates, as `refusal_html` is one. The last two are added to the first where they apply. */
+/* Templates, as `refusal_html` is one. Our pages start with the first. */
 static const char problem_html[] = {
 #embed "problem.html" suffix(, 0)
 };
-static const char problem_reload_html[] = {
-#embed "problem_reload.html" suffix(, 0)
+static const char problem_time_html[] = {
+#embed "problem_time.html" suffix(, 0)
 };
 static const char problem_docs_html[] = {
 #embed "problem_docs.html" suffix(, 0)
 };
-
-enum format { FORMAT_JSON, FORMAT_HTML, FORMAT_TEXT };
+static const char reload_html[] = {
+#embed "reload.html" suffix(, 0)
+};
 
 /* All that a body tells, whatever its format. */
 struct problem {
@@ -37,13 +40,16 @@ struct problem {
     int64_t limit;                        /* the refuser's quota, and its window in seconds */
     int64_t window;
     int64_t retry_after; /* 0 if no retry would pass */
+    const char *advice;  /* for a person, or nullptr */
     bool reloads;        /* the page, by itself */
+    bool has_button;
 };
 
 static const char *status_reason(int status)
 {
     static const char *const reasons[] = {
         [200] = "OK",
+        [303] = "See Other",
         [400] = "Bad Request",
         [403] = "Forbidden",
         [404] = "Not Found",
@@ -60,33 +66,6 @@ static const char *status_reason(int status)
     return (size_t)status < COUNT_OF(reasons) && reasons[status] != nullptr ? reasons[status] : "";
 }
 
-/* The weight that Accept gives to the first media type that holds `word`; 0 if none does. */
-static double weight_of(const char *accept, const char *word)
-{
-    const char *at = strcasestr(accept, word);
-    if (at == nullptr)
-        return 0;
-    const char *weight = memmem(at, strcspn(at, ","), "q=", 2);
-    /* Of equals, the one named first. */
-    return (weight != nullptr ? strtod(weight + 2, nullptr) : 1) - (double)(at - accept) * 1e-9;
-}
-
-static enum format choose_format(const struct request *request)
-{
-    const char *agent = request_param(request, "HTTP_USER_AGENT");
-    if (agent != nullptr && (string_after(agent, "git/") || string_after(agent, "JGit/")))
-        return FORMAT_TEXT; /* git shows no other kind */
-    const char *accept = request_param(request, "HTTP_ACCEPT");
-    if (accept == nullptr)
-        return FORMAT_JSON;
-    const double json = weight_of(accept, "json");
-    const double html = weight_of(accept, "text/html");
-    const double text = weight_of(accept, "text/plain");
-    if (html > 0 && html > json && html > text)
-        return FORMAT_HTML;
-    return text > 0 && text > json ? FORMAT_TEXT : FORMAT_JSON;
-}
-
 int refusal_status(const struct decision *decision)
 {
     const struct reading *reading = decision->refuser;
@@ -96,6 +75,8 @@ int refusal_status(const struct decision *decision)
         return 503;
     if (reading->quota->limit->status != 0)
         return reading->quota->limit->status;
+    if (decision->overflows)
+        return 503;
     return reading->quota->rate.amount == 0 ? 403 : 429;
 }
 
@@ -107,6 +88,8 @@ static const char *refusal_cause(const struct decision *decision)
         return "Your address is banned from this site.";
     if (reading->refusal == REFUSED_STORE)
         return "The rate limiter is out of order.";
+    if (decision->overflows)
+        return "This site is busy.";
     if (reading->refusal == REFUSED_BUSY)
         return "Too many requests are running or waiting.";
     if (reading->quota->rate.amount == 0)
@@ -181,6 +164,17 @@ static struct text json_of(const struct problem *problem)
     return json_finish(&json);
 }
 
+static const char *retry_time(struct arena *arena, const struct problem *problem)
+{
+    const time_t at = divide_up(clock_wall(), SECOND) + problem->retry_after;
+    struct tm parts;
+    char words[sizeof "2000-01-01 00:00:00 UTC"];
+    if (problem->retry_after == 0 || gmtime_r(&at, &parts) == nullptr ||
+        strftime(words, sizeof words, "%F %T UTC", &parts) == 0)
+        return "";
+    return arena_string(arena, words);
+}
+
 static void write_template(struct text *body, const struct problem *problem, const char *template,
                            void (*escape)(struct text *, const char *))
 {
@@ -195,19 +189,52 @@ static void write_template(struct text *body, const struct problem *problem, con
         [PLACE_WINDOW] = arena_printf(&arena, "%" PRId64, problem->window),
         [PLACE_RETRY_AFTER] = arena_printf(&arena, "%" PRId64, problem->retry_after),
         [PLACE_DOCS_URL] = problem->server->docs_url != nullptr ? problem->server->docs_url : "",
+        [PLACE_RETRY_AT] = retry_time(&arena, problem),
+        [PLACE_ADVICE] = problem->advice != nullptr ? problem->advice : "",
     };
     template_fill(body, template, values, escape);
     arena_free(&arena);
 }
 
-static void write_html(struct text *body, const struct problem *problem)
+static void write_paragraph(struct text *page, const char *words)
 {
-    const char *own = problem->server->refusal_html;
-    write_template(body, problem, own != nullptr ? own : problem_html, text_html);
-    if (own == nullptr && problem->reloads)
-        text_put(body, problem_reload_html);
-    if (own == nullptr && problem->server->docs_url != nullptr)
-        write_template(body, problem, problem_docs_html, text_html);
+    text_put(page, "<p>");
+    text_html(page, words);
+    text_put(page, "\n");
+}
+
+/* `head` and `title` are HTML. */
+static void begin_page(struct text *page, const char *title, const char *head)
+{
+    template_fill(page, problem_html, (const char *[PLACEHOLDERS]){[PLACE_TITLE] = title},
+                  text_put);
+    text_printf(page, "%s<h1>%s</h1>\n", head, title);
+}
+
+static void write_docs_link(struct text *page, const struct server_settings *server)
+{
+    if (server->docs_url != nullptr)
+        template_fill(page, problem_docs_html,
+                      (const char *[PLACEHOLDERS]){[PLACE_DOCS_URL] = server->docs_url}, text_html);
+}
+
+static void write_html(struct text *page, const struct problem *problem)
+{
+    if (problem->server->refusal_html != nullptr) {
+        write_template(page, problem, problem->server->refusal_html, text_html);
+    } else {
+        begin_page(page, problem->title, "");
+        write_paragraph(page, problem->detail);
+        if (problem->retry_after > 0)
+            write_template(page, problem, problem_time_html, text_html);
+        if (problem->advice != nullptr)
+            write_paragraph(page, problem->advice);
+        if (problem->has_button)
+            button_write(page, nullptr);
+        write_docs_link(page, problem->server);
+    }
+    if (problem->reloads)
+        text_put(page, reload_html);
 }
 
 static void write_body(struct reply *reply, const struct problem *problem, enum format format)
@@ -231,41 +258,88 @@ static void write_body(struct reply *reply, const struct problem *problem, enum 
     }
 }
 
-/* A browser that keeps no cookies would reload for ever, so the offer is remembered here. */
-static bool may_reload(const struct decision *decision, const struct request *request)
+static const char *advice_on(const struct problem *problem, const struct request *request,
+                             enum reload reload)
 {
-    struct store *store = decision->limiter->store;
-    const char *agent = request_param(request, "HTTP_USER_AGENT");
-    const uint64_t browser = hash_pair(store_hash(store, decision->client.address),
-                                       store_hash(store, agent != nullptr ? agent : ""));
-    return string_is(request->method, "GET") && decision->refuser->refusal != REFUSED_BAN &&
-           recent_count(store->host, RECENT_RELOADS, browser, clock_boot(), MINUTE) == 1;
+    static const char *const advice[] = {
+        [RELOAD_YES] = "You may not have to wait: this page will try once more in a moment.",
+        [RELOAD_NO_COOKIE] = "Cookies seem to be off in your browser. Allow them for this site "
+                             "and reload the page, and you may not have to wait.",
+        [RELOAD_OTHER_ADDRESS] =
+            "Your network address has changed since your last request, and this site's cookie "
+            "works from only one. If a VPN or a proxy keeps changing it, turn that off and reload "
+            "the page, and you may not have to wait.",
+        [RELOAD_ENOUGH] = "This page has stopped reloading. If cookies are off in your browser, "
+                          "allow them for this site and reload it, and you may not have to wait.",
+    };
+    if (!string_is(request->method, "POST"))
+        return advice[reload];
+    if (problem->retry_after == 0)
+        return "Your form was not sent. Go back to it to copy what you wrote.";
+    return "Your form was not sent, but your browser still has what you wrote. Keep this tab "
+           "open, reload it when the wait is over, and agree to send the form again.";
 }
 
-/* Returns whether the page is to reload itself. */
-static bool offer_cookies(struct reply *reply, const struct decision *decision,
+static void offer_cookies(struct reply *reply, const struct decision *decision,
                           struct request *request)
 {
-    const struct cookies cookies = cookies_to_set(
+    const struct strings cookies = cookies_to_set(
         decision->limiter->config, decision->limiter->store, &decision->client, request, nullptr);
     for (size_t i = 0; i < cookies.count; i++)
         header_add(&reply->headers, "Set-Cookie", cookies.items[i]);
     reply->is_private = cookies.count > 0;
-    const bool reloads = cookies.is_first && may_reload(decision, request);
-    if (reloads)
-        header_add(&reply->headers, "Refresh", "1");
-    return reloads;
 }
 
 struct reply reply_of_refusal(const struct decision *decision, struct request *request)
 {
     struct reply reply = {};
     struct problem problem = problem_of(decision);
-    const enum format format = choose_format(request);
+    const enum format format = accept_format(request);
     quota_headers(&reply.headers, decision, nullptr);
-    problem.reloads = format == FORMAT_HTML && decision->answer == ANSWER_REFUSE &&
-                      offer_cookies(&reply, decision, request);
+    if (format == FORMAT_HTML) {
+        if (decision->answer == ANSWER_REFUSE)
+            offer_cookies(&reply, decision, request);
+        const enum reload reload = reload_of_refusal(decision, request);
+        problem.advice = advice_on(&problem, request, reload);
+        problem.reloads = reload == RELOAD_YES;
+        /* When we only decide, we see no bodies, and a press would go to the app. */
+        problem.has_button = problem.reloads && request->body.source.read != nullptr;
+    }
+    if (problem.reloads)
+        header_add(&reply.headers, "Refresh", "1");
     write_body(&reply, &problem, format);
+    return reply;
+}
+
+struct reply reply_of_waiting(const struct decision *decision, struct request *request)
+{
+    static const char *const advice[] = {
+        [RELOAD_YES] = "This page will keep trying. To go ahead of the crowd, press the button.",
+        [RELOAD_NO_COOKIE] = "Cookies seem to be off in your browser, so this page has stopped "
+                             "trying. Press the button to get the page that you asked for. If you "
+                             "allow cookies for this site, one press is enough for all its pages.",
+        [RELOAD_ENOUGH] = "This page has stopped trying by itself. Press the button to go ahead "
+                          "of the crowd, or come back in a few minutes.",
+    };
+    const struct store *store = decision->limiter->store;
+    struct reply reply = {.status = refusal_status(decision), .type = "text/html; charset=utf-8"};
+    quota_headers(&reply.headers, decision, nullptr);
+    const char *cookie = nullptr;
+    const enum reload reload = reload_of_waiting_page(store, request, &cookie);
+    if (cookie != nullptr)
+        header_add(&reply.headers, "Set-Cookie", cookie);
+    offer_cookies(&reply, decision, request);
+    reply.is_private = true;
+
+    const bool reloads = reload == RELOAD_YES;
+    begin_page(&reply.body, "This site is busy",
+               reloads ? "<meta http-equiv=\"refresh\" content=\"2\">\n" : "");
+    write_paragraph(&reply.body, "It has more requests for pages like this one than it can serve.");
+    write_paragraph(&reply.body, advice[reload]);
+    button_write(&reply.body, visitor_ticket(store, request));
+    write_docs_link(&reply.body, &decision->limiter->config->server);
+    if (reloads)
+        text_put(&reply.body, reload_html);
     return reply;
 }
 
@@ -286,7 +360,7 @@ struct reply reply_of_error(int status, const struct decision *decision,
     };
     if (decision != nullptr)
         quota_headers(&reply.headers, decision, nullptr);
-    write_body(&reply, &problem, choose_format(request));
+    write_body(&reply, &problem, accept_format(request));
     return reply;
 }
 
@@ -295,6 +369,8 @@ void reply_finish(struct reply *reply, const struct request *request, struct tex
     status_add(out, reply->status, status_reason(reply->status));
     text_put(out, text_string(&reply->headers));
     header_add(out, "Cache-Control", reply->is_private ? "no-store, private" : "no-store");
+    if (reply->is_private) /* nginx heeds this even where it is told to ignore the last */
+        header_add(out, "X-Accel-Expires", "0");
     if (reply->type != nullptr)
         header_add(out, "Content-Type", reply->type);
     header_add_number(out, "Content-Length", (int64_t)reply->body.size);

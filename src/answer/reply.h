@@ -13,6 +13,8 @@ struct reply {
 
 /* `decision` is a refusal or a ban. */
 struct reply reply_of_refusal(const struct decision *decision, struct request *request);
+/* The waiting page, for a decision that `overflows`. */
+struct reply reply_of_waiting(const struct decision *decision, struct request *request);
 /* `decision` may be nullptr. */
 struct reply reply_of_error(int status, const struct decision *decision,
                             const struct request *request);

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "app/driver.h"
+#include "request/cookies.h"
 
 enum { ARGUMENTS_MAX = 4096 };
 
@@ -27,6 +28,18 @@ static bool is_withheld(const char *param)
     return string_after(param, "HTTP_PROXY=") != nullptr ||
            string_after(param, "FCGI_ROLE=") != nullptr ||
            string_after(param_before_redirects(param), "FCGILIMIT_") != nullptr;
+}
+
+static void add_param(struct arena *arena, struct strings *variables, const char *param)
+{
+    const char *cookies = string_after(param, "HTTP_COOKIE=");
+    if (cookies != nullptr && strstr(cookies, COOKIE_VISITOR) != nullptr) {
+        cookies = cookies_without_ours(arena, cookies);
+        if (*cookies == '\0')
+            return;
+        param = arena_printf(arena, "HTTP_COOKIE=%s", cookies);
+    }
+    *ARENA_APPEND(arena, variables) = param;
 }
 
 static void append_all(struct arena *arena, struct strings *list, struct strings more)
@@ -77,7 +90,7 @@ const char **environment_for(const struct app_call *call)
     for (const char *const *param = call->request->params; *param != nullptr; param++) {
         if (strchr(*param, '=') != nullptr && !is_withheld(*param) &&
             !is_among(*param, overrides.items, overrides.count))
-            *ARENA_APPEND(arena, &variables) = *param;
+            add_param(arena, &variables, *param);
     }
     for (size_t i = 0; i < overrides.count; i++) {
         const char *variable = overrides.items[i];

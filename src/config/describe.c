@@ -53,7 +53,13 @@ const char *describe_wait(struct arena *arena, int64_t wait)
     const struct time_unit *unit = &time_units[1]; /* nobody waits in weeks */
     while (unit->length > SECOND && wait < 3 * unit->length)
         unit++;
-    return describe_duration(arena, divide_up(wait, unit->length) * unit->length);
+    if (unit->length < HOUR)
+        return describe_duration(arena, divide_up(wait, unit->length) * unit->length);
+    /* Rounded up to whole days, 73 hours would be told as 96. */
+    wait = divide_up(wait, unit[1].length) * unit[1].length;
+    const int64_t rest = wait % unit->length;
+    const char *whole = describe_duration(arena, wait - rest);
+    return rest == 0 ? whole : arena_printf(arena, "%s %s", whole, describe_duration(arena, rest));
 }
 
 static const char *describe_size(struct arena *arena, int64_t bytes)

@@ -15,7 +15,7 @@ const char *describe_limit(struct arena *arena, const struct limit *limit);
 const char *describe_duration(struct arena *arena, int64_t duration);
 /* As a config has it after a rate's slash: "min", "15min". */
 const char *describe_window(struct arena *arena, const struct rate *rate);
-/* Rounded up to a unit that a person would use: "23 seconds", "14 minutes". */
+/* Rounded up to a unit that a person would use: "23 seconds", "14 minutes", "3 days 1 hour". */
 const char *describe_wait(struct arena *arena, int64_t wait);
 /* "1,234" */
 const char *describe_number(struct arena *arena, int64_t number);

@@ -3,7 +3,8 @@
 #include <string.h>
 
 static const char *const names[PLACEHOLDERS] = {
-    "status", "type", "title", "detail", "policy", "limit", "window", "retry_after", "docs_url",
+    "status", "type",        "title",    "detail",   "policy", "limit",
+    "window", "retry_after", "docs_url", "retry_at", "advice",
 };
 
 struct hole {

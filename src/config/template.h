@@ -16,6 +16,8 @@ enum placeholder {
     PLACE_WINDOW,
     PLACE_RETRY_AFTER,
     PLACE_DOCS_URL,
+    PLACE_RETRY_AT,
+    PLACE_ADVICE,
     PLACEHOLDERS,
 };
 

@@ -4,12 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "answer/button.h"
 #include "answer/head.h"
 #include "gateway/authorize.h"
 #include "gateway/exchange.h"
 #include "gateway/forward.h"
 #include "gateway/outbox.h"
 #include "gateway/upload.h"
+#include "limiter/ban.h"
 #include "report/overview.h"
 #include "util/log.h"
 #include "util/number.h"
@@ -64,14 +66,22 @@ static bool is_abandoned(void *context)
     return poll(&server, 1, 0) > 0;
 }
 
+static bool may_get_page(const struct decision *decision, const struct request *request)
+{
+    const struct client *client = &decision->client;
+    return decision->limiter->config->server.waiting_page && client->key == nullptr &&
+           client->standing != STANDING_ENGINE && request_wants_page(request) &&
+           !request_is_for_robots(request);
+}
+
 static struct admission_terms terms_of(struct exchange *exchange, const struct request *request,
-                                       const struct route *route)
+                                       const struct route *route, const struct decision *decision)
 {
     const enum web_server server = request_server(request);
     const bool is_cgi = route->failure != 0 || route->app->cgi != nullptr;
     return (struct admission_terms){
         .request = request,
-        .may_get_page = request_wants_page(request),
+        .may_get_page = may_get_page(decision, request),
         .cgi = is_cgi ? route->script : nullptr,
         .fastcgi = is_cgi ? nullptr : route->app->fastcgi,
         .holds_server_worker = server == SERVER_APACHE || exchange->self != nullptr,
@@ -83,14 +93,17 @@ static void admit_and_forward(struct exchange *exchange, struct app_call call,
                               const struct decision *decision)
 {
     struct request *request = call.request;
-    const struct admission_terms terms = terms_of(exchange, request, call.route);
+    const struct admission_terms terms = terms_of(exchange, request, call.route, decision);
     static atomic_int waiters;
     if (++waiters > FEW_WAITERS)
         thread_shrink_stack();
     const struct admission admission = limiter_admit(decision, &terms);
     waiters--;
     limiter_tally(&admission);
-    if (admission.decision.answer != ANSWER_PASS) {
+    if (admission.decision.answer == ANSWER_REFUSE && admission.decision.overflows &&
+        terms.may_get_page) {
+        send_reply(exchange, request, reply_of_waiting(&admission.decision, request));
+    } else if (admission.decision.answer != ANSWER_PASS) {
         send_reply(exchange, request, reply_of_refusal(&admission.decision, request));
     } else if (admission.was_abandoned ||
                ((admission.waited || decision->delay > 0) && is_abandoned(exchange))) {
@@ -114,12 +127,28 @@ static void refuse_body(struct exchange *exchange, struct request *request,
     send_reply(exchange, request, reply_of_error(status, &admission.decision, request));
 }
 
+/* It costs as little as a refusal, so no limit counts it. */
+static struct reply answer_press(const struct limiter *limiter, struct request *request,
+                                 const char *ticket)
+{
+    const struct admission admission = {.decision = ban_screen(limiter, request)};
+    if (admission.decision.answer != ANSWER_BANNED)
+        return reply_of_press(limiter, request, ticket);
+    limiter_tally(&admission);
+    return reply_of_refusal(&admission.decision, request);
+}
+
 static void respond(const struct limiter *limiter, struct exchange *exchange,
                     struct request *request)
 {
     upload_open(exchange, request);
     if (!keeps_body_limit(request)) {
         send_reply(exchange, request, reply_of_error(413, nullptr, request));
+        return;
+    }
+    const char *ticket = button_pressed(request);
+    if (ticket != nullptr) {
+        send_reply(exchange, request, answer_press(limiter, request, ticket));
         return;
     }
     const struct route route = route_find(limiter->config, request, exchange->self);

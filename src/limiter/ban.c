@@ -47,6 +47,27 @@ int64_t ban_time_left(struct txn *txn, const struct decision *decision,
     return longest;
 }
 
+struct decision ban_screen(const struct limiter *limiter, struct request *request)
+{
+    struct decision decision = {
+        .limiter = limiter,
+        .arena = request->arena,
+        .client = client_of_request(limiter->config, limiter->store, request),
+        .path = request->paths[0],
+    };
+    const struct origin *origin = &decision.client.origin;
+    for (size_t i = 0; i < origin->candidates.count; i++) {
+        if (!registry_find_ban(limiter->store->registry, &origin->candidates.items[i],
+                               &decision.ban))
+            continue;
+        decision.answer = ANSWER_BANNED;
+        decision.at.wall = clock_wall();
+        decision.retry = decision.ban.until ? decision.ban.until - decision.at.wall : RETRY_NEVER;
+        break;
+    }
+    return decision;
+}
+
 struct new_ban {
     const struct limit *limit;
     const char *label;

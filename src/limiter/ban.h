@@ -3,6 +3,9 @@
 
 #include "limiter/decision.h"
 
+/* The start of a decision: who is asking, and whether they are banned by hand. */
+struct decision ban_screen(const struct limiter *limiter, struct request *request);
+
 struct automatic_ban {
     const char *limit;
     const char *label;

@@ -173,32 +173,11 @@ static void decide(struct decision *decision, const struct charges *charges, uns
     decision_conclude(decision);
 }
 
-static bool is_banned_by_hand(struct decision *decision)
-{
-    const struct origin *origin = &decision->client.origin;
-    for (size_t i = 0; i < origin->candidates.count; i++) {
-        if (!registry_find_ban(decision->limiter->store->registry, &origin->candidates.items[i],
-                               &decision->ban))
-            continue;
-        decision->answer = ANSWER_BANNED;
-        decision->at.wall = clock_wall();
-        decision->retry =
-            decision->ban.until ? decision->ban.until - decision->at.wall : RETRY_NEVER;
-        return true;
-    }
-    return false;
-}
-
 struct decision limiter_decide(const struct limiter *limiter, struct request *request,
                                unsigned options)
 {
-    struct decision decision = {
-        .limiter = limiter,
-        .arena = request->arena,
-        .client = client_of_request(limiter->config, limiter->store, request),
-        .path = request->paths[0],
-    };
-    if (is_banned_by_hand(&decision))
+    struct decision decision = ban_screen(limiter, request);
+    if (decision.answer == ANSWER_BANNED)
         return decision;
     const struct charges charges =
         charges_of(limiter, &decision.client, request, !(options & DECIDE_NO_SLOTS));

@@ -39,6 +39,44 @@ const char *cookie_as_sent(const struct request *request, const char *name)
     return nullptr;
 }
 
+static bool is_ours(const char *cookie)
+{
+    static const char *const starts[] = {COOKIE_VISITOR "=", COOKIE_PASS "=", COOKIE_PLAN};
+    cookie += strspn(cookie, " \t");
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        if (strncmp(cookie, starts[i], strlen(starts[i])) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A comma with no space after it is a part of some value. */
+static size_t cookie_size(const char *cookie)
+{
+    size_t size = strcspn(cookie, ";,");
+    while (cookie[size] == ',' && cookie[size + 1] != ' ')
+        size += 1 + strcspn(cookie + size + 1, ";,");
+    return size;
+}
+
+const char *cookies_without_ours(struct arena *arena, const char *header)
+{
+    struct text kept = {};
+    bool has_kept = false;
+    for (const char *cookie = header, *end;; cookie = end + 1) {
+        end = cookie + cookie_size(cookie);
+        if (!is_ours(cookie)) {
+            /* Each keeps the separator before it, unless it has become the first. */
+            const char *start = cookie == header ? cookie : cookie + strspn(cookie, " \t");
+            start = has_kept ? cookie - 1 : start;
+            text_add(&kept, start, (size_t)(end - start));
+            has_kept = true;
+        }
+        if (*end == '\0')
+            return text_keep(&kept, arena);
+    }
+}
+
 /* PHP and CGI.pm decode %XX, and Python drops quotes. */
 const char *cookie_decode(struct arena *arena, const char *value)
 {

@@ -3,6 +3,13 @@
 
 #include "request/request.h"
 
+/* The names of ours. A plan's has the plan's name after it. */
+#define COOKIE_VISITOR "fcgilimit"
+#define COOKIE_PASS    "fcgilimit-pass"
+#define COOKIE_PLAN    "fcgilimit_"
+
+/* A Cookie header's value without ours, and otherwise byte for byte. */
+const char *cookies_without_ours(struct arena *arena, const char *header);
 /* The first value as it was sent, or nullptr. */
 const char *cookie_as_sent(const struct request *request, const char *name);
 /* The value that an app will see: "" if there is none, and nullptr if apps would disagree. */

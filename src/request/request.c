@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "request/accept.h"
 #include "request/glob.h"
 #include "util/file.h"
 #include "util/number.h"
@@ -129,10 +130,29 @@ bool request_runs(struct request *request, const char *glob)
     return glob_matches(glob, request->linked_program);
 }
 
+/* Browsers send Sec-Fetch headers only over HTTPS, and text browsers never do. */
+static bool is_navigation(const struct request *request)
+{
+    static const char *const windows[] = {"document", "iframe", "frame", nullptr};
+    const char *destination = request_param(request, "HTTP_SEC_FETCH_DEST");
+    if (destination == nullptr)
+        return !string_is(param_or(request, "HTTP_X_REQUESTED_WITH", ""), "XMLHttpRequest");
+    if (string_is(destination, "empty")) /* a service worker may have passed it on */
+        return string_is(param_or(request, "HTTP_SEC_FETCH_MODE", ""), "navigate");
+    return string_index(destination, windows, strcasecmp) >= 0;
+}
+
+/* No browser names these when it asks for a page. */
+static bool takes_feeds(const struct request *request)
+{
+    const char *accept = param_or(request, "HTTP_ACCEPT", "");
+    return strcasestr(accept, "rss") || strcasestr(accept, "atom") || strcasestr(accept, "json");
+}
+
 bool request_wants_page(const struct request *request)
 {
-    return string_is(request->method, "GET") &&
-           string_after(param_or(request, "HTTP_ACCEPT", ""), "text/html") != nullptr;
+    return string_is(request->method, "GET") && accept_format(request) == FORMAT_HTML &&
+           is_navigation(request) && !takes_feeds(request);
 }
 
 bool request_is_for_robots(const struct request *request)
@@ -170,6 +190,27 @@ static const char *skip_origin(const char *uri)
     if (strncmp(after_scheme, "://", 3) != 0)
         return uri;
     return after_scheme + 3 + strcspn(after_scheme + 3, "/?");
+}
+
+const char *request_target(const struct request *request)
+{
+    const char *uri = request_param(request, "REQUEST_URI");
+    if (uri != nullptr)
+        return skip_origin(uri);
+    struct text target = {};
+    text_printable(&target, request->paths[0], " %?#\\");
+    if (*request->query != '\0')
+        text_printf(&target, "?%s", request->query);
+    return text_keep(&target, request->arena);
+}
+
+bool request_refers_to_itself(const struct request *request)
+{
+    const char *referrer = param_or(request, "HTTP_REFERER", "");
+    const char *target = request_target(request);
+    /* A proxy may have changed the host. But a link from another site gives "/" for its path. */
+    return strcmp(skip_origin(referrer), target) == 0 &&
+           (strcmp(target, "/") != 0 || strcasestr(referrer, request_host(request)) != nullptr);
 }
 
 void request_init(struct request *request, struct arena *arena, const char *const *params,

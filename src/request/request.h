@@ -57,6 +57,10 @@ enum web_server request_server(const struct request *request);
 bool request_runs(struct request *request, const char *glob);
 /* Whether it is a browser's GET for a page to show, and not for an image, a feed or a script. */
 bool request_wants_page(const struct request *request);
+/* The path and the query, as the client spelled them. */
+const char *request_target(const struct request *request);
+/* Whether its Referer is its own URL, as when a page has reloaded itself. */
+bool request_refers_to_itself(const struct request *request);
 /* Exactly /robots.txt, with no query. */
 bool request_is_for_robots(const struct request *request);
 /* CONTENT_LENGTH, or -1. */

@@ -87,7 +87,8 @@ def test_a_browser_earns_its_lane_with_a_cookie(serve):
     refusal = worker.ask(HTTP_ACCEPT="text/html")
     assert (refusal.status, refusal.headers["Refresh"]) == (429, "1")
     assert "private" in refusal.headers["Cache-Control"]
-    assert "Refresh" not in worker.ask(HTTP_ACCEPT="text/html").headers
+    reloaded = worker.ask("/a", HTTP_ACCEPT="text/html", HTTP_REFERER="http://example.org/a")
+    assert "Refresh" not in reloaded.headers
     assert "Refresh" not in worker.ask(ip=address(2), body=b"a", HTTP_ACCEPT="text/html").headers
 
     cookie = refusal.headers["Set-Cookie"].split(";")[0]
