@@ -1,5 +1,6 @@
 """What every benchmark needs: a folder, processes that end with it, and rounds."""
 
+import argparse
 import contextlib
 import os
 import pwd
@@ -7,6 +8,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -20,6 +22,21 @@ RUN_PATIENCE = 600
 
 class Failure(Exception):
     """A benchmark cannot run, or did not measure what it meant to."""
+
+
+def positive(kind):
+    def number(text):
+        if not kind(text) > 0:
+            raise argparse.ArgumentTypeError("it must be above 0")
+        return kind(text)
+
+    return number
+
+
+def exit_on_signals():
+    """So that the servers are stopped, and the folder is removed."""
+    for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(stop, lambda number, _: sys.exit(128 + number))
 
 
 def find_program(*names):
@@ -91,11 +108,11 @@ def make_folder(parent, prefix):
 
 
 @contextlib.contextmanager
-def workspace(options):
+def workspace(options, programs=PROGRAMS):
     """The run's folder. It has copies of the programs, which a rebuild cannot disturb."""
     folder = make_folder(options.folder.resolve(), "fcgilimit-bench")
     try:
-        for program in PROGRAMS:
+        for program in programs:
             os.chmod(shutil.copy(options.build / program, folder), 0o755)
         yield folder
     finally:

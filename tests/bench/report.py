@@ -87,7 +87,12 @@ VERSION_COMMANDS = {
     "PHP": (PHP_FPM_NAMES, "-v"),
     "fcgiwrap": (["fcgiwrap"], "-h"),
     "wrk": (["wrk"], "-v"),
+    "HAProxy": (["haproxy"], "-v"),
+    "git": (["git"], "--version"),
 }
+SERVERS = ["nginx", "lighttpd", "Apache", "PHP", "fcgiwrap"]
+SPEED_PROGRAMS = ["SQLite", "Redis", *SERVERS, "wrk"]
+CRAWL_PROGRAMS = [*SERVERS, "HAProxy", "git"]
 
 
 def version(names, *arguments):
@@ -100,7 +105,7 @@ def version(names, *arguments):
     return found[0] if found else "unknown"
 
 
-def describe_machine(common):
+def describe_machine(common, programs=SPEED_PROGRAMS):
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
     return {
@@ -109,7 +114,7 @@ def describe_machine(common):
         "system": f"Linux {platform.release()}, the store on "
                   + run("df", "--output=fstype", common).split()[-1],
         "versions": ", ".join([run(common / "fcgilimit", "--version").strip()] + [
-            f"{name} {version(*command)}" for name, command in VERSION_COMMANDS.items()]),
+            f"{name} {version(*VERSION_COMMANDS[name])}" for name in programs]),
     }
 
 

@@ -4,36 +4,25 @@ import argparse
 import http.client
 import json
 import os
-import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-import crawl
 import decisions
 import honest
 import operations
 import report
 import web
-from lab import Failure, Lab, workspace
+from lab import Failure, Lab, exit_on_signals, positive, workspace
 
 BENCHMARKS = {function.__name__.replace("_", "-"): function for function in (
     decisions.threads, decisions.processes, decisions.flood, decisions.scrape, decisions.million,
     decisions.long_log, decisions.policy, decisions.redis_store,
-    web.lighttpd, web.nginx, web.apache, web.nginx_kept, web.cgi, web.php, crawl.crawl,
+    web.lighttpd, web.nginx, web.apache, web.nginx_kept, web.cgi, web.php,
     honest.slow, honest.images, honest.hungry, honest.waiting,
     operations.memory, operations.plain, operations.replay, operations.commands,
     operations.reload, operations.body)}
-
-
-def positive(kind):
-    def number(text):
-        if not kind(text) > 0:
-            raise argparse.ArgumentTypeError("it must be above 0")
-        return kind(text)
-
-    return number
 
 
 def make_parser():
@@ -46,7 +35,7 @@ def make_parser():
     add("names", nargs="*", metavar="BENCHMARK", help="which to run (all)")
     add("--rounds", type=positive(int), default=3, metavar="N", help="turns for each side (3)")
     add("--seconds", type=positive(float), default=1, metavar="S",
-        help="the length of a turn (1); wrk rounds it up, and a scrape or a crawl takes several")
+        help="the length of a turn (1); wrk rounds it up, and a scrape takes several")
     add("--algorithm", action="append", dest="algorithms", choices=decisions.ALGORITHMS,
         help="only this one, in threads, processes, flood and scrape")
     add("--replay-lines", type=positive(int), default=1_000_000, metavar="N",
@@ -106,8 +95,7 @@ def conclude(options, machine, results, seconds):
 def main():
     options, start = read_options(), time.monotonic()
     os.umask(0o022)
-    for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(stop, lambda number, _: sys.exit(128 + number))
+    exit_on_signals()
     with workspace(options) as common:
         machine = report.describe_machine(common)
         print(report.table_head(options.markdown), flush=True)

@@ -130,12 +130,15 @@ def nginx_pass(backend):
     return f"fastcgi_pass unix:{backend.socket};"
 
 
+def nginx_spools(folder):
+    return "".join(f"{kind}_temp_path {folder}/{kind};\n"
+                   for kind in ("client_body", "fastcgi", "proxy", "scgi", "uwsgi"))
+
+
 def nginx(lab, routes, http_block="", modules=()):
     """A route is a Backend, or the directives of its location."""
     folder, port = lab.new_folder("nginx"), free_port()
     loads = "".join(f"load_module {NGINX_MODULES}/{name}.so;\n" for name in modules)
-    spools = "".join(f"{kind}_temp_path {folder}/{kind};\n"
-                     for kind in ("client_body", "fastcgi", "proxy", "scgi", "uwsgi"))
     locations = "".join(
         f"location = /{name} {{ {route if isinstance(route, str) else nginx_pass(route)} }}\n"
         for name, route in routes.items())
@@ -148,7 +151,7 @@ http {{
     access_log off;
     keepalive_requests 1000000;
     client_max_body_size 0;
-    {spools}{NGINX_PARAMS}{http_block}
+    {nginx_spools(folder)}{NGINX_PARAMS}{http_block}
     server {{
         listen 127.0.0.1:{port};
         root {site(lab)};
@@ -191,11 +194,14 @@ def apache_route(lab, name, route):
     return f"<Files {name}>\nOptions +ExecCGI\n{handler}\n</Files>\n"
 
 
+def apache_loads(modules):
+    return "".join(f"LoadModule {name}_module {APACHE_MODULES}/mod_{name}.so\n" for name in modules)
+
+
 def apache(lab, routes):
     """A route is a Backend for mod_proxy_fcgi, or a command for mod_fcgid to start."""
     folder, port = lab.new_folder("apache"), free_port()
-    loads = "".join(f"LoadModule {name}_module {APACHE_MODULES}/mod_{name}.so\n"
-                    for name in ("mpm_event", "authz_core", "fcgid", "proxy", "proxy_fcgi"))
+    loads = apache_loads(["mpm_event", "authz_core", "fcgid", "proxy", "proxy_fcgi"])
     (folder / "apache.conf").write_text(f"""{loads}
 ServerRoot {folder}
 ServerName localhost

@@ -1,0 +1,1 @@
+"""The crawl benchmark. Its --help says what it does."""
