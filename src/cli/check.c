@@ -9,6 +9,7 @@
 #include "config/describe.h"
 #include "limiter/charges.h"
 #include "report/table.h"
+#include "util/domain.h"
 #include "util/endpoint.h"
 #include "util/file.h"
 #include "util/number.h"
@@ -64,6 +65,18 @@ static void print_limit(struct arena *arena, const struct config *config, const 
         printf("  a ban of %s after %s refused in one window\n",
                describe_duration(arena, limit->ban.duration),
                describe_number(arena, limit->ban.after));
+}
+
+/* Only those who claim it are looked up, so this says what a claim is. */
+static void print_hosts(struct arena *arena, const struct plan *plan)
+{
+    if (plan->hosts.count == 0)
+        return;
+    print_toned(TONE_TITLE, arena_printf(arena, "plan %s", plan->name));
+    puts(": robots that the DNS verifies");
+    for (size_t i = 0; i < plan->hosts.count; i++)
+        printf("  in %s, if their User-Agent has \"bot\", \"crawl\", \"spider\" or \"%s\"\n",
+               plan->hosts.items[i], domain_base(plan->hosts.items[i]));
 }
 
 /* `at` is nullptr for what no one line is the cause of. */
@@ -260,6 +273,8 @@ int command_check(struct invocation *invocation)
         sound = check_app(invocation, &config->apps.items[i]) && sound;
     for (size_t i = 0; i < config->limits.count; i++)
         print_limit(&invocation->arena, config, &config->limits.items[i]);
+    for (size_t i = 0; i < config->plans.count; i++)
+        print_hosts(&invocation->arena, &config->plans.items[i]);
     sound = check_store(invocation, &paths) && sound;
     note_oddities(invocation, &paths);
     if (sound)

@@ -79,10 +79,20 @@ static void add_row(struct table *table, const struct reading *reading)
                     reading->refusal ? TONE_BAD : TONE_GOOD);
 }
 
+static void print_robot(const struct robot *robot)
+{
+    if (robot->domain != nullptr)
+        printf("The DNS has verified that it belongs to %s.\n", robot->domain);
+    else if (robot->claim != CLAIMS_NOTHING)
+        puts("It claims to be a robot, and is not verified. This command makes no lookup.");
+}
+
 static void print_for_people(struct arena *arena, const struct decision *decision)
 {
-    printf("Client %s, in plan %s%s.\n\n", decision->client.label, decision->client.plan,
+    printf("Client %s, in plan %s%s.\n", decision->client.label, decision->client.plan,
            decision->client.exempt ? ", is exempt" : "");
+    print_robot(&decision->client.robot);
+    putchar('\n');
     struct table table = table_new(arena, "lllrrl", "LIMIT|COUNTS|RATE|COST|LEFT|VERDICT");
     for (size_t i = 0; i < decision->rulings.count; i++) {
         add_row(&table, &decision->rulings.items[i].own);
@@ -126,6 +136,8 @@ static void print_json(const struct decision *decision)
     json_boolean(&json, "exempt", decision->client.exempt);
     json_string(&json, "client", decision->client.label);
     json_string(&json, "plan", decision->client.plan);
+    if (decision->client.robot.claim != CLAIMS_NOTHING)
+        json_string(&json, "verified", decision->client.robot.domain);
     json_integer(&json, "status", allowed ? 200 : refusal_status(decision));
     if (!allowed && decision->retry != RETRY_NEVER)
         json_integer(&json, "retry_after", decision_retry_seconds(decision));

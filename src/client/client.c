@@ -26,6 +26,8 @@ static enum standing standing_in(const struct store *store, struct request *requ
         (client->origin.known &&
          network_set_contains(&plan->addresses, client->origin.candidates.items)))
         return STANDING_KNOWN;
+    if (robot_is_in_plan(&client->robot, plan))
+        return STANDING_ENGINE;
     if (request == nullptr || cookie_time_left(store, request, client, plan) == 0)
         return STANDING_STRANGER;
     return plan->grant.count > 0 ? STANDING_KNOWN : STANDING_COOKIE;
@@ -63,8 +65,11 @@ static void complete(const struct config *config, const struct store *store,
         client->label = label_name(store, arena, "key:", client->key);
     else if (client->user != nullptr)
         client->label = label_name(store, arena, "user:", client->user);
-    if (client->key == nullptr)
-        choose_plan(config, store, request, client);
+    if (client->key != nullptr)
+        return;
+    if (request != nullptr)
+        client->robot = robot_of_request(config, store, request, client);
+    choose_plan(config, store, request, client);
 }
 
 static bool find_key(const struct store *store, struct arena *arena, const char *secret,
@@ -98,13 +103,12 @@ static void hint_at_proxy(const struct store *store, const struct client *client
 }
 
 /* The best of what its plan and all else say of it. */
-static enum standing standing_of(const struct config *config, const struct store *store,
-                                 const struct request *request, const struct client *client)
+static enum standing standing_of(const struct client *client)
 {
     if (client->standing == STANDING_KNOWN || client->key != nullptr || client->user != nullptr ||
         client->visitor.has_pressed)
         return STANDING_KNOWN;
-    if (engine_is_verified(config, store, request, client))
+    if (client->standing == STANDING_ENGINE || robot_is_engine(&client->robot))
         return STANDING_ENGINE;
     return client->visitor.id != 0 ? STANDING_COOKIE : client->standing;
 }
@@ -123,7 +127,7 @@ struct client client_of_request(const struct config *config, const struct store 
         client.user = request_param(request, "REMOTE_USER");
     complete(config, store, request, request->arena, &client);
     client.visitor = visitor_of_request(config, store, request, &client);
-    client.standing = standing_of(config, store, request, &client);
+    client.standing = standing_of(&client);
     if (client.origin.unheard_proxy)
         hint_at_proxy(store, &client);
     return client;

@@ -11,6 +11,12 @@ struct visitor {
     bool has_pressed;
 };
 
+/* What its User-Agent says that it is, and what the DNS says. */
+struct robot {
+    enum robot_claim { CLAIMS_NOTHING, CLAIMS_ENGINE, CLAIMS_PLAN } claim;
+    const char *domain; /* that its address is verified to belong to, or nullptr */
+};
+
 struct client {
     struct origin origin;
     const char *key;     /* the name of its registered API key, or nullptr */
@@ -23,6 +29,7 @@ struct client {
     bool exempt;
     enum standing standing;
     struct visitor visitor;
+    struct robot robot;
 };
 
 struct client client_of_request(const struct config *config, const struct store *store,

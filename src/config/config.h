@@ -23,6 +23,7 @@ struct position {
 };
 
 enum on_error { ON_ERROR_LOCAL, ON_ERROR_ALLOW, ON_ERROR_DENY };
+enum verify_engines { VERIFY_UNDER_PRESSURE, VERIFY_ALWAYS, VERIFY_NEVER };
 
 /* The numbers of these two are part of every stored id. */
 enum unit { UNIT_REQUESTS, UNIT_CPU_MS, UNIT_TIME_MS, UNIT_BYTES, UNIT_REPORTED };
@@ -43,6 +44,7 @@ extern const char *const algorithm_names[];
 extern const char *const unit_names[];
 extern const char *const per_names[];
 extern const char *const on_error_names[];
+extern const char *const verify_engines_names[];
 
 struct per_part {
     enum per_kind kind;
@@ -145,6 +147,8 @@ struct plan {
     const char *program; /* a glob, or nullptr for any */
     struct network_set addresses;
     struct strings users;
+    struct strings hosts; /* domains, in lower case */
+    struct position hosts_position;
     int64_t cookie; /* its lifetime, or 0 */
     struct response_tests grant;
 };
@@ -163,6 +167,8 @@ struct server_settings {
     int64_t max_waiting;
     int64_t spool;
     int64_t client_timeout;
+    enum verify_engines verify_engines;
+    struct position verify_engines_position;
     bool waiting_page;
     bool has_max_waiting; /* or it is what suits the threads, and the web server */
 };

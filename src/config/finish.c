@@ -193,6 +193,33 @@ static void link_limit(struct loader *loader, struct limit *limit)
         link_stand_in(loader, limit, limit->instead_of.items[i]);
 }
 
+static bool has_slots(const struct config *config)
+{
+    for (size_t i = 0; i < config->limits.count; i++) {
+        if (config->limits.items[i].concurrent > 0)
+            return true;
+    }
+    return false;
+}
+
+static void check_verifying(struct loader *loader)
+{
+    const struct config *config = loader->config;
+    const struct server_settings *server = &config->server;
+    for (size_t i = 0; i < config->plans.count; i++) {
+        const struct plan *plan = &config->plans.items[i];
+        if (plan->hosts.count > 0 && server->verify_engines == VERIFY_NEVER)
+            loader_error(loader, plan->hosts_position,
+                         "hosts needs lookups, which verify_engines = no turns off at %s:%d",
+                         server->verify_engines_position.file,
+                         server->verify_engines_position.line);
+    }
+    if (server->verify_engines == VERIFY_ALWAYS && !has_slots(config) && loader->error_count == 0)
+        loader_error(loader, server->verify_engines_position,
+                     "verify_engines = always does nothing without a limit that has concurrent; "
+                     "for a rate of their own, name the engines in a plan's hosts");
+}
+
 void finish_config(struct loader *loader)
 {
     struct config *config = loader->config;
@@ -207,4 +234,5 @@ void finish_config(struct loader *loader)
     network_set_sort(&config->server.exempt);
     for (size_t i = 0; i < config->limits.count; i++)
         link_limit(loader, &config->limits.items[i]);
+    check_verifying(loader);
 }

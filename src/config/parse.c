@@ -10,6 +10,7 @@
 #include "config/value.h"
 #include "request/field.h"
 #include "request/glob.h"
+#include "util/domain.h"
 #include "util/file.h"
 
 /* Cuts off a list's next item, which may be in double quotes. nullptr at the end. */
@@ -129,6 +130,23 @@ const char *parse_words(const struct input *input, void *field)
     char *rest = input->value;
     for (const char *word; (word = next_item(&rest)) != nullptr;)
         *ARENA_APPEND(input->arena, (struct strings *)field) = word;
+    return nullptr;
+}
+
+const char *parse_hosts(const struct input *input, void *field)
+{
+    char *rest = input->value;
+    for (char *word; (word = next_item(&rest)) != nullptr;) {
+        /* Owners write their domains as *.example.org, .example.org and example.org. too. */
+        const char *below = string_after(word, "*.");
+        char *host = arena_string(input->arena, below != nullptr ? below : word + (*word == '.'));
+        for (char *c = host; *c != '\0'; c++)
+            *c = *c == '.' && c[1] == '\0' ? (char)'\0' : ascii_lower(*c);
+        if (!domain_is_valid(host))
+            return arena_printf(input->arena, "\"%s\" is not a domain such as crawl.example.org",
+                                word);
+        *ARENA_APPEND(input->arena, (struct strings *)field) = host;
+    }
     return nullptr;
 }
 

@@ -29,6 +29,8 @@ const struct setting settings[] = {
     {SERVER("spool", parse_number, spool), .preset = "4GB", RANGE(0, 1000000000000000)},
     {SERVER("client_timeout", parse_duration, client_timeout), .preset = "5min", RANGE(100, DAY)},
     {SERVER("waiting_page", parse_switch, waiting_page), .preset = "yes"},
+    {SERVER("verify_engines", parse_choice, verify_engines), .preset = "under-pressure",
+     .choices = verify_engines_names, POSITION_IN(server_settings, verify_engines_position)},
 
     {STORE(path, parse_path), .preset = STATE_FOLDER "/state.db",
      POSITION_IN(store_settings, position)},
@@ -73,6 +75,7 @@ const struct setting settings[] = {
     {PLAN(program, parse_glob)},
     {PLAN(addresses, parse_networks), .repeats = true},
     {PLAN(users, parse_words), .repeats = true},
+    {PLAN(hosts, parse_hosts), .repeats = true, POSITION_IN(plan, hosts_position)},
     {PLAN(cookie, parse_duration), RANGE(SECOND, 400 * DAY)},
     {PLAN(grant, parse_response_tests), .repeats = true},
     {},
@@ -87,3 +90,4 @@ const char *const unit_names[] = {"requests", "cpu-ms", "time-ms", "bytes", "rep
 const char *const per_names[] = {"client", "ip",     "net", "user",  "fingerprint", "all",
                                  "header", "cookie", "env", "param", nullptr};
 const char *const on_error_names[] = {"local", "allow", "deny", nullptr};
+const char *const verify_engines_names[] = {"under-pressure", "always", "no", nullptr};

@@ -25,7 +25,7 @@ setting_parser parse_number, parse_duration, parse_switch, parse_path, parse_str
     parse_glob, parse_scripts, parse_interpreter, parse_networks, parse_header_name,
     parse_header_styles, parse_template, parse_choice, parse_redis, parse_env, parse_pattern,
     parse_per, parse_rate, parse_burst, parse_cost, parse_response_tests, parse_ban, parse_status,
-    parse_concurrent;
+    parse_concurrent, parse_hosts;
 
 struct setting {
     const char *name;

@@ -36,6 +36,7 @@ static void start_new(struct shared *shared)
 static void start_after_reboot(struct shared *shared)
 {
     memset(shared->recent, 0, sizeof shared->recent);
+    memset(&shared->lookups, 0, sizeof shared->lookups);
     memset(&shared->database, 0, sizeof shared->database);
     shared->health[TIER_SQLITE].failing_since = 0;
     table_clear(&shared->table);
@@ -58,6 +59,7 @@ static void start_alone(struct host *host)
     lock_release(&shared->database.writer);
     lock_release(&shared->seats.lock);
     lock_release(&shared->spool_use.lock);
+    lock_release(&shared->lookups.lock);
     shared->database.generation = 0;
     shared->database.checkpoint_due = 0;
     /* Nobody has watched the database, so it may have been restored. */
@@ -222,8 +224,16 @@ struct host *host_open_private(void)
     return host;
 }
 
+struct host *host_keep(struct host *host)
+{
+    host->keepers++;
+    return host;
+}
+
 void host_close(struct host *host)
 {
+    if (host->keepers-- > 0)
+        return;
     if (host->shared != nullptr)
         munmap(host->shared, sizeof *host->shared);
     if (host->member.fd >= 0)

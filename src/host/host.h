@@ -2,6 +2,7 @@
 #pragma once
 
 #include "host/bucket_counts.h"
+#include "host/lookups.h"
 #include "host/seats.h"
 #include "host/spool_use.h"
 #include "host/stats.h"
@@ -22,6 +23,8 @@ bool host_can_share(const struct store_paths *paths, struct text *problem);
 struct host *host_open(const struct store_paths *paths, int64_t patience, bool is_command,
                        struct text *problem);
 struct host *host_open_private(void);
+/* For a thread that may outlast the opener. It then takes one more host_close. */
+struct host *host_keep(struct host *host);
 void host_close(struct host *host);
 /* Whether its file has been removed, replaced, overwritten or made read-only. */
 bool host_is_stale(const struct host *host);
@@ -119,6 +122,7 @@ enum log_kind {
     LOG_NO_REPORT,
     LOG_UNTRUSTED_PROXY,
     LOG_SPOOL_FULL,
+    LOG_NO_DNS_ANSWER,
 };
 
 /* Whether to log a line that must not flood the log: once a minute for each kind and id. */

@@ -27,6 +27,7 @@ struct shared {
     struct spool_use spool_use;
     struct top tops[TOP_NAMES];
     struct stats stats;
+    struct lookups lookups;
 };
 
 struct host {
@@ -35,4 +36,5 @@ struct host {
     const char *path; /* nullptr if it is this process's own */
     uint64_t identity;
     bool was_alone;
+    atomic_int keepers; /* besides its opener */
 };

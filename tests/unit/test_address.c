@@ -1,5 +1,7 @@
 /* Addresses, sets of networks, and whose word is taken for where a request came from. */
+#include "host/host.h"
 #include "support.h"
+#include "util/domain.h"
 
 #define XFF "HTTP_X_FORWARDED_FOR"
 
@@ -149,6 +151,96 @@ TEST(a_host_that_the_proxy_quotes_names_no_client)
     check_header("HTTP_FORWARDED", "host=a;for=198.51.100.1;for=192.0.2.9", "? 10.0.0.1");
 }
 
+TEST(a_domain_ends_at_a_dot)
+{
+    static const char *const bad[] = {"",        "org",       ".a.org",    "a..org",      "a.org.",
+                                      "a b.org", "192.0.2.1", "a\\.b.org", "http://a.org"};
+    for (size_t i = 0; i < COUNT_OF(bad); i++)
+        assert_false(domain_is_valid(bad[i]));
+    assert_true(domain_is_valid("17-58-101-179.applebot.apple.com"));
+    assert_false(domain_is_valid(arena_printf(&scratch, "%s.org", repeated("a", 64))));
+    assert_false(domain_is_valid(arena_printf(&scratch, "%sorg", repeated("a.", 126))));
+    assert_true(domain_is_within("A.Example.org", "example.org"));
+    assert_true(domain_is_within("example.org", "example.org"));
+    assert_false(domain_is_within("badexample.org", "example.org"));
+    assert_false(domain_is_within("org", "example.org"));
+    assert_string_equal(domain_base("a.b.example.org"), "example.org");
+    assert_string_equal(domain_base("example.org"), "example.org");
+}
+
+static struct lookup_subject subject_numbered(int64_t number)
+{
+    return (struct lookup_subject){hash_pair(1, (uint64_t)number), hash_pair(2, (uint64_t)number)};
+}
+
+/* Whether it got a lookup, which finds `domain` at once. */
+static bool is_looked_up(struct host *host, struct lookup_subject subject, int domain, int64_t now)
+{
+    const struct lookup_turn turn = lookups_begin(host, &subject, now);
+    if (turn.is_to_start)
+        lookups_end(host, turn.slot, &subject, domain, now);
+    return turn.is_to_start;
+}
+
+TEST(an_answer_is_kept_for_as_long_as_it_deserves)
+{
+    const int64_t cases[][2] = {{3, DAY}, {DOMAIN_NONE, HOUR}, {DOMAIN_UNANSWERED, 30 * SECOND}};
+    struct host *host = host_open_private();
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const struct lookup_subject subject = subject_numbered((int64_t)i);
+        const int domain = (int)cases[i][0];
+        const int64_t end = HOUR + cases[i][1];
+        assert_true(is_looked_up(host, subject, domain, HOUR));
+        assert_false(is_looked_up(host, subject, domain, end - 1));
+        assert_int_equal(lookups_find(host, subject.id, end - 1), max64(domain, DOMAIN_NONE));
+        assert_int_equal(lookups_find(host, subject.id, end), DOMAIN_NONE);
+        assert_true(is_looked_up(host, subject, domain, end));
+    }
+    host_close(host);
+}
+
+TEST(lookups_that_never_end_keep_their_slots_and_few_wait)
+{
+    struct host *host = host_open_private();
+    int started = 0;
+    int waiting = 0;
+    for (int number = 0; number < 2000; number++) {
+        struct lookup_subject subject = subject_numbered(number);
+        subject.is_likely = number >= 1000;
+        const struct lookup_turn turn = lookups_begin(host, &subject, HOUR + number * SECOND);
+        started += turn.is_to_start;
+        waiting += turn.place != nullptr;
+        assert_true(started <= (subject.is_likely ? LOOKUP_SLOTS : LANE_SLOTS));
+    }
+    assert_int_equal(started, LOOKUP_SLOTS);
+    assert_int_equal(waiting, LOOKUP_SLOTS);
+    host_close(host);
+}
+
+/* For five minutes there are 1,000 new addresses a second, and each asks five times in 8 s. */
+TEST(an_engine_that_comes_back_is_verified_in_a_flood)
+{
+    enum { ENGINES = 20, ENGINE_PAUSE = 3000 };
+    struct host *host = host_open_private();
+    assert_true(is_looked_up(host, subject_numbered(-1), 0, HOUR));
+    int64_t lookups = 0;
+    for (int64_t tick = 0; tick < 5 * MINUTE; tick++) {
+        for (int64_t first = tick; first >= 0 && first > tick - 10 * SECOND; first -= 2 * SECOND)
+            lookups += is_looked_up(host, subject_numbered(first), DOMAIN_NONE, HOUR + tick);
+        if (tick > MINUTE && tick % ENGINE_PAUSE < ENGINES)
+            is_looked_up(host, subject_numbered(-2 - tick % ENGINE_PAUSE), 0, HOUR + tick);
+    }
+    const int64_t end = HOUR + 5 * MINUTE;
+    /* It uses up two lanes, and a few of it are mistaken for addresses that were seen before. */
+    assert_in_range(lookups, 1, 2 * (LANE_BURST + 300 * LANE_RATE) + 200);
+    for (int engine = 0; engine <= ENGINES; engine++)
+        assert_int_equal(lookups_find(host, subject_numbered(-1 - engine).id, end), 0);
+    struct lookup_subject neighbour = subject_numbered(-100);
+    neighbour.network = subject_numbered(-1).network;
+    assert_true(is_looked_up(host, neighbour, 0, end));
+    host_close(host);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -160,6 +252,10 @@ int main(void)
         cmocka_unit_test(a_muddled_header_leaves_only_candidates),
         cmocka_unit_test(forwarded_is_read_by_its_for),
         cmocka_unit_test(a_host_that_the_proxy_quotes_names_no_client),
+        cmocka_unit_test(a_domain_ends_at_a_dot),
+        cmocka_unit_test(an_answer_is_kept_for_as_long_as_it_deserves),
+        cmocka_unit_test(lookups_that_never_end_keep_their_slots_and_few_wait),
+        cmocka_unit_test(an_engine_that_comes_back_is_verified_in_a_flood),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);
 }
