@@ -22,6 +22,7 @@ struct app_call {
     struct request *request;
     struct strings extra_env;
     bool is_plain_cgi; /* this process will be gone when the request is over */
+    bool is_spare;     /* a CGI program is to run at the lowest priority */
     char *buffer;      /* of APP_BUFFER_SIZE bytes, for the output */
 };
 

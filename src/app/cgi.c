@@ -6,6 +6,7 @@
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
@@ -81,6 +82,14 @@ static bool open_errors(const struct app_call *call, int *read_end, int *write_e
     return open_pipe(read_end, write_end);
 }
 
+/* posix_spawn can set neither. If a setuid program refuses, it only runs as the others do. */
+static void give_lowest_priority(pid_t group)
+{
+    enum { NICEST = 19 };
+    sched_setscheduler(group, SCHED_IDLE, &(struct sched_param){}); /* others need not even wait */
+    setpriority(PRIO_PGRP, (id_t)group, NICEST); /* for what it has started meanwhile */
+}
+
 static void start(struct app_run *run)
 {
     const struct app_call *call = &run->call;
@@ -91,6 +100,8 @@ static void start(struct app_run *run)
     const int error = piped ? spawn(call, ends, &run->pid) : errno;
     for (int i = 0; i < 3; i++)
         close_fd(&ends[i]);
+    if (error == 0 && call->is_spare)
+        give_lowest_priority(run->pid);
     if (error != 0)
         app_fail(run, 502, "cannot run it: %s%s", strerror(error),
                  error == ENOENT || error == ENOEXEC

@@ -46,6 +46,10 @@ static void print_for_people(struct arena *arena, const struct overview *overvie
         if (view->limit->is_auto)
             printf("Capacity (%s): %s.\n", view->limit->name, describe_capacity(arena, view));
     }
+    if (overview->crowd.pressed_for >= 0)
+        printf("Under pressure since %s. Flows that ask for more than their share: %s.\n",
+               format_time(arena, overview->wall - overview->crowd.pressed_for),
+               describe_number(arena, overview->crowd.overflowing_flows));
     for (size_t i = 0; i < overview->stores.count; i++) {
         const struct store_view *store = &overview->stores.items[i];
         printf("Store (%s): ", store->name);
@@ -109,6 +113,8 @@ static void print_json(const struct overview *overview)
     json_integer(&json, "since", overview->since / SECOND);
     json_integer(&json, "running", overview->crowd.running);
     json_integer(&json, "waiting", overview->crowd.waiting);
+    json_boolean(&json, "under_pressure", overview->crowd.pressed_for >= 0);
+    json_integer(&json, "overflowing_flows", overview->crowd.overflowing_flows);
     json_integer(&json, "banned", overview->banned);
     json_integer(&json, "store_bytes", overview->store_bytes);
     json_open_array(&json, "stores");

@@ -227,6 +227,7 @@ static void start(struct delivery *delivery, struct app_call call)
     *ARENA_APPEND(arena, &call.extra_env) = arena_printf(arena, "RATELIMIT_PLAN=%s", client->plan);
     *ARENA_APPEND(arena, &call.extra_env) =
         arena_printf(arena, "RATELIMIT_CLIENT=%s", client->label);
+    call.is_spare = delivery->admission.is_spare;
     call.is_plain_cgi = exchange->self != nullptr;
     if (exchange->steps->prepare != nullptr)
         exchange->steps->prepare(exchange);
@@ -320,6 +321,7 @@ int forward(struct exchange *exchange, struct app_call call, const struct admiss
         exchange->cut_short = exchange->cut_short || (has_head && !is_whole);
         log_failure(call.route, &result, has_head ? outcome : "answered");
     }
+    limiter_note_cost(&delivery.admission, result.cpu_ms >= 0 ? result.cpu_ms : result.time_ms);
     limiter_leave(&delivery.admission, result.memory);
 
     if (has_head && result.cpu_ms < 0)

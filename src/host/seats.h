@@ -1,14 +1,12 @@
 /* The requests that wait, or run under `concurrent`. queue/ gives them their meaning. */
 #pragma once
 
+#include "host/kind_table.h"
 #include "host/lock.h"
 
 enum { SEATS_MAX = 4096, SEAT_CLAIMS_MAX = 16, PROGRAM_SIZES = 64 };
 
 enum seat_state { SEAT_FREE, SEAT_DELAYED, SEAT_QUEUED, SEAT_RUNNING, SEAT_DROPPED };
-
-/* How well a client is known. Each has a share of the machine. */
-enum standing { STANDING_STRANGER, STANDING_COOKIE, STANDING_KNOWN, STANDING_ENGINE, STANDINGS };
 
 struct claim {
     uint64_t pool;
@@ -27,11 +25,19 @@ struct seat {
     uint32_t rank;          /* the lowest goes first */
     uint16_t claim_count;
     bool is_asleep;
+    bool is_auto;          /* it has an automatic claim that is no dry run */
+    bool is_spare;         /* it runs on spare time, or is to */
+    bool may_get_page;     /* the waiting page */
+    bool would_wait;       /* if its automatic claim were no dry run */
     bool is_beside;        /* it runs, and needs none of its automatic slots */
     _Atomic int32_t group; /* of its CGI program's processes, once that has started */
     uint64_t pid_namespace;
     uint64_t ticket;
-    uint64_t client;
+    uint64_t client;     /* its cookie, or else as `address` */
+    uint64_t address;    /* its key, user or address */
+    int64_t known_since; /* the age of its cookie, as a time; 0 for all others */
+    int64_t cost;        /* in milliseconds, once it has run; else 0 */
+    struct flow flow;
     int64_t since; /* it came, or began to run */
     int64_t size;  /* of its CGI program, in bytes; 0 unless it has an automatic claim */
     struct claim claims[SEAT_CLAIMS_MAX];
@@ -65,6 +71,12 @@ struct seats {
     int64_t spare_used;           /* when a program last started beside the slots */
     int64_t last_size; /* of the program that was asked for last, or 0 for a FastCGI app */
     _Atomic int64_t pressed_until; /* by the boot clock. It may be read with no lock */
+    _Atomic int64_t dry_pressed_until;
+    int64_t pressed_since;
+    int64_t last_calm[2]; /* when no crowd was waiting: in earnest, and in a dry run */
+    int64_t watched;      /* when that was last looked at */
     struct capacity capacity;
+    struct kind_table kinds;
+    struct allowance_table allowances;
     struct seat seats[SEATS_MAX];
 };

@@ -21,6 +21,7 @@ struct needs {
     const struct reading *first; /* the first enforced one with a claim or a delay */
     bool too_many;
     bool is_auto;
+    bool has_fixed_claim;
 };
 
 static uint64_t hash_of(const char *name)
@@ -65,6 +66,7 @@ static void add_claims(struct needs *needs, const struct reading *reading)
         add_claim(needs, reading, claim);
     }
     needs->is_auto = needs->is_auto || limit->is_auto;
+    needs->has_fixed_claim = needs->has_fixed_claim || !(limit->is_auto || limit->dry_run);
     if (!limit->dry_run)
         needs->wish.wait = min64(needs->wish.wait, limit->wait);
 }
@@ -80,10 +82,27 @@ static void add_needs(struct needs *needs, const struct reading *reading, bool d
         needs->first = reading;
 }
 
+static void describe_visit(struct needs *needs, const struct decision *decision)
+{
+    const struct client *client = &decision->client;
+    struct seat_wish *wish = &needs->wish;
+    /* The machine is shared out by standing, and only a number of slots goes by rank. */
+    const size_t last_rank = decision->limiter->config->plans.count + 1;
+    wish->rank = needs->has_fixed_claim || !needs->is_auto ? client->rank : (uint32_t)last_rank;
+    wish->standing = client->standing;
+    if (client->standing != STANDING_ENGINE && client->key == nullptr && client->user == nullptr &&
+        (client->visitor.has_pressed || client->standing == STANDING_COOKIE)) {
+        wish->cookie = client->visitor.id;
+        wish->cookie_since = client->visitor.since;
+    }
+    wish->may_get_page = needs->terms->may_get_page;
+    if (needs->terms->request != nullptr && wish->claim_count > 0)
+        wish->words = words_of(needs->terms->request);
+}
+
 static void list_needs(struct needs *needs, const struct decision *decision)
 {
     const struct limiter *limiter = decision->limiter;
-    needs->wish.rank = decision->client.rank;
     needs->wish.client = store_hash(limiter->store, decision->client.label);
     needs->wish.delay = decision->delay;
     needs->wish.wait = NUMBER_HUGE;
@@ -100,6 +119,7 @@ static void list_needs(struct needs *needs, const struct decision *decision)
         }
     }
     needs->wish.program = needs->is_auto ? hash_of(needs->terms->cgi) : 0;
+    describe_visit(needs, decision);
 }
 
 static bool wants_seat(const struct decision *decision)
@@ -112,7 +132,7 @@ static bool wants_seat(const struct decision *decision)
 
 /* Revises a decision, so that the bucket of `quota` refuses. */
 static void refuse(struct decision *decision, const struct bucket_quota *quota,
-                   enum refusal refusal)
+                   enum refusal refusal, int64_t retry)
 {
     struct ruling *ruling = decision_revise(decision);
     while (ruling->limit != quota->limit)
@@ -120,19 +140,19 @@ static void refuse(struct decision *decision, const struct bucket_quota *quota,
     struct reading *reading = quota->is_ceiling ? &ruling->ceiling : &ruling->own;
     reading->quota = quota;
     reading->refusal = refusal;
-    reading->verdict = (struct verdict){.retry = max64(reading->verdict.delay, BUSY_RETRY)};
+    reading->verdict = (struct verdict){.retry = max64(reading->verdict.delay, retry)};
     decision_conclude(decision);
 }
 
 static struct admission turn_away(const struct decision *decision, const struct reading *reading,
-                                  enum refusal refusal, int64_t auto_slots)
+                                  enum refusal refusal, int64_t auto_slots, int64_t retry)
 {
     assert(reading != nullptr && !reading->quota->limit->dry_run);
     struct admission admission = {.decision = limiter_cancel(decision)};
     struct bucket_quota *quota = arena_alloc(decision->arena, sizeof *quota);
     *quota = *reading->quota;
     quota->slots = quota->limit->is_auto ? auto_slots : quota->slots;
-    refuse(&admission.decision, quota, refusal);
+    refuse(&admission.decision, quota, refusal, retry);
     return admission;
 }
 
@@ -143,18 +163,31 @@ static struct admission let_in(const struct decision *decision, const struct nee
         .decision = *decision,
         .seat = seating->seat,
         .waited = seating->waited,
+        .is_spare = seating->is_spare,
         .program = needs->wish.program,
         .awaits_taking = needs->is_auto && needs->terms->fastcgi != nullptr,
     };
     for (size_t i = 0; i < needs->wish.claim_count; i++) {
         const struct reading *reading = needs->claimants[i];
         if (seating->is_over[i] && reading->refusal == NOT_REFUSED)
-            refuse(&admission.decision, reading->quota, REFUSED_BUSY);
+            refuse(&admission.decision, reading->quota, REFUSED_BUSY, BUSY_RETRY);
     }
     if (needs->wish.claim_count == 0) {
         limiter_leave(&admission, 0);
         admission.seat = nullptr;
     }
+    return admission;
+}
+
+static struct admission turn_away_busy(const struct decision *decision, const struct needs *needs,
+                                       const struct seating *seating)
+{
+    const struct reading *reading =
+        seating->obstacle != NO_CLAIM ? needs->claimants[seating->obstacle] : needs->first;
+    struct admission admission =
+        turn_away(decision, reading, REFUSED_BUSY, max64(seating->auto_slots, 1),
+                  seating->is_spare ? seating->overflow_time : BUSY_RETRY);
+    admission.decision.overflows = seating->is_spare;
     return admission;
 }
 
@@ -165,7 +198,7 @@ static struct admission do_without_queue(const struct decision *decision, const 
         log_line("a process holds the queue's lock and does not finish, so no slot can be had");
     const struct reading *claimant = needs->claimants[0];
     if (claimant != nullptr && !claimant->quota->limit->dry_run)
-        return turn_away(decision, claimant, REFUSED_STORE, 1);
+        return turn_away(decision, claimant, REFUSED_STORE, 1, BUSY_RETRY);
     clock_sleep(decision->tick + decision->delay - clock_boot());
     return (struct admission){.decision = *decision};
 }
@@ -180,7 +213,7 @@ struct admission limiter_admit(const struct decision *decision, const struct adm
     if (needs.too_many) {
         if (log_once(host, LOG_TOO_MANY_CLAIMS, 0))
             log_line("too many limits with concurrent apply to one request, so it is refused");
-        return turn_away(decision, needs.first, REFUSED_STORE, 1);
+        return turn_away(decision, needs.first, REFUSED_STORE, 1, BUSY_RETRY);
     }
     const struct seating seating =
         slots_enter(host, &needs.wish, decision->limiter->config->store.timeout);
@@ -192,15 +225,19 @@ struct admission limiter_admit(const struct decision *decision, const struct adm
         return do_without_queue(decision, &needs);
     if (needs.first == nullptr) /* only dry runs wanted the seat */
         return (struct admission){.decision = *decision};
-    return turn_away(decision,
-                     seating.obstacle != NO_CLAIM ? needs.claimants[seating.obstacle] : needs.first,
-                     REFUSED_BUSY, max64(seating.auto_slots, 1));
+    return turn_away_busy(decision, &needs, &seating);
 }
 
 void limiter_note_started(const struct admission *admission, pid_t group)
 {
     if (admission->program != 0)
         slots_note_group(admission->seat, group);
+}
+
+void limiter_note_cost(const struct admission *admission, int64_t cost)
+{
+    if (admission->seat != nullptr)
+        slots_note_cost(admission->seat, cost);
 }
 
 void limiter_note_taken(const struct admission *admission)

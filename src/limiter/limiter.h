@@ -24,6 +24,7 @@ struct admission {
     struct seat *seat;  /* that holds its slots, or nullptr */
     bool waited;        /* for them */
     bool was_abandoned; /* by its client, while it waited */
+    bool is_spare;      /* it is to take only the CPU time that nobody else wants */
     uint64_t program;
     bool awaits_taking; /* a slot would be freed by limiter_note_taken */
 };
@@ -65,6 +66,8 @@ void limiter_tally(const struct admission *admission);
 void limiter_note_started(const struct admission *admission, pid_t group);
 /* Its FastCGI app has begun on it, so it is no longer in that app's backlog. */
 void limiter_note_taken(const struct admission *admission);
+/* Its app has ended, and its kind of URL is to be charged this many milliseconds. */
+void limiter_note_cost(const struct admission *admission, int64_t cost);
 /* Frees the request's slots. `memory` is the most that its program took, or 0 if that is unknown.
  */
 void limiter_leave(const struct admission *admission, int64_t memory);

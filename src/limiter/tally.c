@@ -24,11 +24,13 @@ static void log_summary(const struct decision *decision, const struct reading *r
 {
     struct host *host = decision->limiter->store->host;
     const struct limit *limit = reading->quota->limit;
+    const bool overflows = limit->is_auto && reading->refusal == REFUSED_BUSY &&
+                           (decision->overflows || limit->dry_run);
     if (log_once(host, LOG_SHARED_BUCKET, limit->host_id))
         log_line("%s limit=%s bucket=%s reason=%s total=%" PRId64,
                  limit->dry_run ? "shared bucket would refuse" : "shared bucket refusing",
                  limit->name, reading->overflowed ? "overflow" : reading->quota->label.text,
-                 refusal_names[reading->refusal],
+                 overflows ? "overflow" : refusal_names[reading->refusal],
                  stats_total(stats_of(host_stats(host), limit->host_id), outcome));
 }
 

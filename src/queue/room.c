@@ -4,6 +4,9 @@
  *
  * An automatic pool has two slots for each core. While cores are idle all the same, more programs
  * start beside the slots. All of them must fit in memory.
+ *
+ * Requests on spare time have a second pool, so that they never hold the slots of the others. A
+ * FastCGI app cannot be given a low priority, so it gets only one of them for each core.
  */
 #include "queue/room.h"
 
@@ -11,18 +14,13 @@
 #include <string.h>
 
 #include "queue/capacity.h"
+#include "queue/flows.h"
+#include "queue/order.h"
 #include "util/number.h"
 
 enum { LOOK_INTERVAL = 50 };
 
-/* How many seats a pool or a client has. Both go by a hash, so they share one table. */
-struct seat_count {
-    uint64_t id;
-    uint32_t running;
-    uint32_t waiting;
-};
-
-static struct seat_count *count_of(const struct room *room, uint64_t id)
+struct seat_count *room_count(const struct room *room, uint64_t id)
 {
     size_t i = id % room->count_room;
     while (room->counts[i].id != id && room->counts[i].id != 0)
@@ -31,20 +29,45 @@ static struct seat_count *count_of(const struct room *room, uint64_t id)
     return &room->counts[i];
 }
 
+static uint64_t spare_pool_of(const struct claim *claim)
+{
+    return hash_pair(claim->pool, 1);
+}
+
+static bool is_cgi(const struct seat *seat)
+{
+    return seat->size > 0;
+}
+
+static void count_claim(const struct room *room, const struct seat *seat, const struct claim *claim,
+                        uint32_t change)
+{
+    const bool is_spare = claim->is_auto && seat->is_spare;
+    const bool holds_slot = !(claim->is_auto && seat->is_beside);
+    if (holds_slot && !(is_spare && is_cgi(seat)))
+        room_count(room, claim->pool)->running += change;
+    if (is_spare && (holds_slot || !is_cgi(seat)))
+        room_count(room, spare_pool_of(claim))->running += change;
+}
+
 static void count_seat(struct room *room, const struct seat *seat, enum seat_state state,
                        int32_t change)
 {
-    struct seat_count *client = count_of(room, seat->client);
-    client->waiting += is_waiting(state) ? (uint32_t)change : 0;
+    struct seat_count *client = room_count(room, seat->client);
+    if (is_waiting(state)) {
+        room->queued_clients -= client->waiting > 0;
+        client->waiting += (uint32_t)change;
+        room->queued_clients += client->waiting > 0;
+        room->waiting[seat->flow.standing % STANDINGS] += change;
+        room_count(room, flow_id(&seat->flow))->waiting += (uint32_t)change;
+    }
     if (state != SEAT_RUNNING)
         return;
     client->running += (uint32_t)change;
-    room->running += seat->size > 0 ? change : 0;
+    room->running += is_cgi(seat) ? change : 0;
     room->promised += change * min64(max64(seat->size, 0), NUMBER_HUGE / SEATS_MAX);
-    for (size_t i = 0; i < claims_of(seat); i++) {
-        if (!(seat->is_beside && seat->claims[i].is_auto))
-            count_of(room, seat->claims[i].pool)->running += (uint32_t)change;
-    }
+    for (size_t i = 0; i < claims_of(seat); i++)
+        count_claim(room, seat, &seat->claims[i], (uint32_t)change);
 }
 
 static bool is_long_ago(int64_t then)
@@ -91,7 +114,7 @@ bool room_enter(struct room *room, struct host *host, int64_t patience)
         }
     }
     seats->used = room->size > 0 ? (uint32_t)(room->taken[room->size - 1] - seats->seats) + 1 : 0;
-    room->count_room = 2 * ids;
+    room->count_room = 2 * ids + 1; /* a seat may have a flow, and a claim a spare pool, as well */
     room->counts = alloc_zeroed(room->count_room, sizeof *room->counts);
     for (size_t i = 0; i < room->size; i++) {
         const struct seat *seat = room->taken[i];
@@ -111,7 +134,7 @@ static void call(struct seat *seat)
 
 static bool waits_for_the_machine(const struct seat *seat)
 {
-    return seat->state == SEAT_QUEUED && seat->size > 0;
+    return seat->state == SEAT_QUEUED && is_cgi(seat);
 }
 
 /* Nothing tells when a core falls idle, so one waiter keeps looking: the one that will stay
@@ -183,15 +206,16 @@ void room_step_aside(struct room *room, struct seat *seat)
 bool room_is_over(const struct room *room, const struct claim *claim, uint32_t extra)
 {
     const int64_t slots = claim->is_auto ? capacity_slots(&room->seats->capacity) : claim->slots;
-    return count_of(room, claim->pool)->running + extra >
+    return room_count(room, claim->pool)->running + extra >
            (claim->is_half ? (slots + 1) / 2 : slots);
 }
 
-static bool has_spare_core(struct room *room)
+/* How many more tasks could want a core before there were two for each. */
+static int64_t spare_tasks(struct room *room)
 {
     if (room->spare < 0)
         room->spare = capacity_spare(&room->seats->capacity, machine_runnable());
-    return room->spare > 0;
+    return room->spare;
 }
 
 /* One program always may, or a large one would never run. */
@@ -201,63 +225,110 @@ static bool fits_in_memory(const struct room *room, const struct seat *seat)
            seat->size <= capacity_memory_left(&room->seats->capacity, room->promised);
 }
 
-int room_obstacle(struct room *room, const struct seat *seat)
+static bool has_free_slot(const struct room *room, const struct seat *seat,
+                          const struct claim *claim)
+{
+    struct claim own = *claim;
+    own.pool = seat->is_spare ? spare_pool_of(claim) : claim->pool;
+    own.is_half = claim->is_half || (seat->is_spare && !is_cgi(seat));
+    return !room_is_over(room, &own, 1);
+}
+
+static bool machine_has_room(struct room *room, const struct seat *seat, const struct claim *claim)
+{
+    if (is_cgi(seat))
+        return fits_in_memory(room, seat) &&
+               (has_free_slot(room, seat, claim) || spare_tasks(room) > 0);
+    return !room_is_over(room, claim, 1) &&
+           (has_free_slot(room, seat, claim) || spare_tasks(room) > room->seats->capacity.cores);
+}
+
+static int fixed_obstacle(const struct room *room, const struct seat *seat)
 {
     for (size_t i = 0; i < claims_of(seat); i++) {
         const struct claim *claim = &seat->claims[i];
-        const bool is_cgi = claim->is_auto && seat->size > 0;
-        if (claim->is_dry)
-            continue;
-        if ((is_cgi && !fits_in_memory(room, seat)) ||
-            (room_is_over(room, claim, 1) && !(is_cgi && has_spare_core(room))))
+        if (!claim->is_dry && !claim->is_auto && room_is_over(room, claim, 1))
             return (int)i;
     }
     return NO_CLAIM;
 }
 
-/* The order of waiters: by plan, then by what the client has already, then by arrival. */
-static bool goes_before(const struct room *room, const struct seat *a, const struct seat *b,
-                        bool count_waiting)
+int room_obstacle(struct room *room, const struct seat *seat)
 {
-    if (a->rank != b->rank)
-        return a->rank < b->rank;
-    const struct seat_count *of_a = count_of(room, a->client);
-    const struct seat_count *of_b = count_of(room, b->client);
-    const uint32_t held_by_a = of_a->running + (count_waiting ? of_a->waiting : 0);
-    const uint32_t held_by_b = of_b->running + (count_waiting ? of_b->waiting : 0);
-    return held_by_a != held_by_b ? held_by_a < held_by_b : a->ticket < b->ticket;
+    const int fixed = fixed_obstacle(room, seat);
+    for (size_t i = 0; i < claims_of(seat) && fixed == NO_CLAIM; i++) {
+        const struct claim *claim = &seat->claims[i];
+        if (!claim->is_dry && claim->is_auto && !machine_has_room(room, seat, claim))
+            return (int)i;
+    }
+    return fixed;
+}
+
+bool room_lacks_only_machine(const struct room *room, const struct seat *seat)
+{
+    return seat->is_auto && fixed_obstacle(room, seat) == NO_CLAIM;
 }
 
 static void let_run(struct room *room, struct seat *seat)
 {
-    for (size_t i = 0; i < claims_of(seat) && seat->size > 0 && !seat->is_beside; i++) {
+    for (size_t i = 0; i < claims_of(seat) && is_cgi(seat) && !seat->is_beside; i++) {
         const struct claim *claim = &seat->claims[i];
-        seat->is_beside = claim->is_auto && room_is_over(room, claim, 1) && has_spare_core(room);
+        seat->is_beside =
+            claim->is_auto && !has_free_slot(room, seat, claim) && spare_tasks(room) > 0;
     }
     if (seat->is_beside)
         room->seats->spare_used = room->now;
     room->spare -= room->spare > 0 && seat->is_asleep; /* else it was counted as runnable */
     seat->since = room->now;
+    flows_charge(&room->seats->kinds, &seat->flow);
     room_move(room, seat, SEAT_RUNNING);
+}
+
+/* There is no spare time while a request that needs none waits for the machine. */
+static struct seat *next_to_run(struct room *room)
+{
+    struct seat *first[2] = {}; /* by `is_spare` */
+    bool has_spare_time = true;
+    for (size_t i = 0; i < room->size; i++) {
+        struct seat *seat = room->taken[i];
+        if (seat->state != SEAT_QUEUED)
+            continue;
+        struct seat **best = &first[seat->is_spare != 0];
+        if (room_obstacle(room, seat) != NO_CLAIM)
+            has_spare_time &= seat->is_spare || !room_lacks_only_machine(room, seat);
+        else if (*best == nullptr || order_runs_before(room, seat, *best))
+            *best = seat;
+    }
+    if (!has_spare_time || first[true] == nullptr)
+        return first[false];
+    return first[first[false] == nullptr || first[true]->rank < first[false]->rank];
 }
 
 void room_hand_out(struct room *room)
 {
-    for (;;) {
-        struct seat *first = nullptr;
+    for (struct seat *seat; (seat = next_to_run(room)) != nullptr;)
+        let_run(room, seat);
+}
+
+void room_trim_among(struct room *room, seat_test *test, uint64_t context, int64_t most)
+{
+    for (int64_t waiting = (int64_t)room->size + 1; --waiting > most;) {
+        struct seat *last = nullptr;
+        waiting = 0;
         for (size_t i = 0; i < room->size; i++) {
             struct seat *seat = room->taken[i];
-            if (seat->state == SEAT_QUEUED && room_obstacle(room, seat) == NO_CLAIM &&
-                (first == nullptr || goes_before(room, seat, first, false)))
-                first = seat;
+            if (!test(room, seat, context))
+                continue;
+            waiting++;
+            if (last == nullptr || order_goes_before(room, seat, last))
+                last = seat;
         }
-        if (first == nullptr)
-            return;
-        let_run(room, first);
+        if (waiting > most && last != nullptr)
+            room_move(room, last, SEAT_DROPPED);
     }
 }
 
-static bool waits_for(const struct seat *seat, uint64_t pool)
+static bool waits_for(const struct room *, const struct seat *seat, uint64_t pool)
 {
     bool claims_it = false;
     for (size_t i = 0; i < claims_of(seat); i++)
@@ -267,18 +338,5 @@ static bool waits_for(const struct seat *seat, uint64_t pool)
 
 void room_trim(struct room *room, uint64_t pool, int64_t most)
 {
-    for (int64_t waiting = (int64_t)room->size + 1; --waiting > most;) {
-        struct seat *last = nullptr;
-        waiting = 0;
-        for (size_t i = 0; i < room->size; i++) {
-            struct seat *seat = room->taken[i];
-            if (!waits_for(seat, pool))
-                continue;
-            waiting++;
-            if (last == nullptr || goes_before(room, last, seat, true))
-                last = seat;
-        }
-        if (waiting > most && last != nullptr)
-            room_move(room, last, SEAT_DROPPED);
-    }
+    room_trim_among(room, waits_for, pool, most);
 }

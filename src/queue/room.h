@@ -3,7 +3,14 @@
 
 #include "host/host.h"
 
-enum { NO_CLAIM = -1 };
+enum { NO_CLAIM = -1, CROWD_SIZE = 8 };
+
+/* How many seats a pool, a client or a flow has. All go by a hash, so they share one table. */
+struct seat_count {
+    uint64_t id;
+    uint32_t running;
+    uint32_t waiting;
+};
 
 struct room {
     struct seats *seats;
@@ -12,6 +19,8 @@ struct room {
     size_t size;
     struct seat_count *counts;
     size_t count_room;
+    int64_t waiting[STANDINGS];
+    int64_t queued_clients;
     int64_t running;
     int64_t promised;    /* the bytes that the running programs are expected to need */
     int64_t oldest_wait; /* of those that wait */
@@ -34,10 +43,18 @@ void room_hand_out(struct room *room);
 /* Drops the last in line while more than `most` wait: for a pool, or with 0, for anything. */
 void room_trim(struct room *room, uint64_t pool, int64_t most);
 
+typedef bool seat_test(const struct room *room, const struct seat *seat, uint64_t context);
+
+/* The same, among those that pass a test. */
+void room_trim_among(struct room *room, seat_test *test, uint64_t context, int64_t most);
+
+struct seat_count *room_count(const struct room *room, uint64_t id);
 /* Whether the claim's pool has more users than slots, once `extra` are added. */
 bool room_is_over(const struct room *room, const struct claim *claim, uint32_t extra);
 /* The claim that keeps a seat from running, or NO_CLAIM. */
 int room_obstacle(struct room *room, const struct seat *seat);
+/* Whether it has an automatic claim, and no other claim keeps it from running. */
+bool room_lacks_only_machine(const struct room *room, const struct seat *seat);
 
 static inline bool is_waiting(enum seat_state state)
 {

@@ -8,7 +8,10 @@
 #include <assert.h>
 #include <string.h>
 
+#include "queue/allowance.h"
 #include "queue/capacity.h"
+#include "queue/flows.h"
+#include "queue/pressure.h"
 #include "util/number.h"
 
 enum {
@@ -63,6 +66,33 @@ static bool enter_informed(const struct visit *visit, struct room *room)
     return true;
 }
 
+static void move_on(struct room *room)
+{
+    pressure_watch(room);
+    room_hand_out(room);
+    pressure_shed(room);
+}
+
+/* Past its allowance, a cookie counts for nothing. */
+static void join_flow(struct room *room, struct seat *seat, const struct seat_wish *wish)
+{
+    struct seats *seats = room->seats;
+    struct flow *flow = &seat->flow;
+    pressure_watch(room); /* so that only what came before this request fades */
+    flow->path = kinds_find(&seats->kinds, &wish->words, (uint32_t)wish->client, room->now);
+    flow->cost = flows_expect(&seats->kinds, &flow->path);
+    flow->standing = wish->cookie != 0 ? STANDING_STRANGER : (uint8_t)wish->standing;
+    if (wish->cookie != 0 &&
+        allowance_take(&seats->allowances, hash_pair(wish->cookie, wish->standing), wish->client,
+                       (int64_t)flow->cost, room->now)) {
+        flow->standing = (uint8_t)wish->standing;
+        seat->client = wish->cookie;
+        seat->known_since = wish->cookie_since;
+    }
+    flows_ask(&seats->kinds, flow);
+    pressure_classify(room, seat);
+}
+
 static struct seat *take_seat(const struct visit *visit, struct room *room)
 {
     const struct seat_wish *wish = visit->wish;
@@ -74,20 +104,25 @@ static struct seat *take_seat(const struct visit *visit, struct room *room)
         .claim_count = (uint16_t)wish->claim_count,
         .pid_namespace = wish->program != 0 ? machine_pid_namespace() : 0,
         .client = wish->client,
+        .address = wish->client,
+        .may_get_page = wish->may_get_page,
         .size = wish->program != 0 ? capacity_size(&room->seats->capacity, wish->program) : 0,
     };
     memcpy(seat.claims, wish->claims, wish->claim_count * sizeof *wish->claims);
     for (size_t i = 0; i < wish->claim_count; i++) {
         if (wish->claims[i].is_auto)
             room->seats->last_size = seat.size;
+        seat.is_auto = seat.is_auto || (wish->claims[i].is_auto && !wish->claims[i].is_dry);
     }
+    if (wish->claim_count > 0)
+        join_flow(room, &seat, wish);
     return room_add(room, &seat);
 }
 
 /* Runs it if it can run. Otherwise it, or someone behind it, may have to go. */
 static void join_queue(struct room *room, struct seat *seat)
 {
-    room_hand_out(room);
+    move_on(room);
     for (size_t i = 0; i < claims_of(seat) && seat->state == SEAT_QUEUED; i++)
         room_trim(room, seat->claims[i].pool, seat->claims[i].queue);
 }
@@ -107,7 +142,35 @@ static int64_t keep_time(const struct visit *visit, struct room *room)
     if (is_waiting(seat->state))
         room_trim(room, 0,
                   room->oldest_wait > LONG_WAIT ? wish->max_waiting_long : wish->max_waiting);
-    return seat->state == SEAT_DELAYED ? delay_end : delay_end + wish->wait;
+    if (seat->state == SEAT_DELAYED)
+        return delay_end;
+    const int64_t page_time = seat->since + PAGE_PATIENCE;
+    const bool awaits_page = seat->is_auto && wish->may_get_page && room->now < page_time;
+    return min64(delay_end + wish->wait, awaits_page ? page_time : INT64_MAX);
+}
+
+/* Under `auto`, waiting is no news: what counts is whether its flow would overflow. */
+static bool dry_claim_objects(const struct room *room, struct seat *seat, const struct claim *claim)
+{
+    if (!claim->is_auto)
+        return room_is_over(room, claim, 0);
+    seat->would_wait = !seat->is_beside && room_is_over(room, claim, 0);
+    return seat->would_wait && seat->flow.overload > 1 && pressure_time_left(room, true) > 0;
+}
+
+static void explain_drop(struct room *room, struct seating *seating)
+{
+    const struct seat *seat = seating->seat;
+    seating->obstacle = room_obstacle(room, seat);
+    seating->is_spare = seat->is_spare && room_lacks_only_machine(room, seat);
+    if (!room_lacks_only_machine(room, seat))
+        return;
+    for (size_t i = 0; i < claims_of(seat) && seating->obstacle == NO_CLAIM; i++) {
+        if (seat->claims[i].is_auto && !seat->claims[i].is_dry) /* a slot has come too late */
+            seating->obstacle = (int)i;
+    }
+    pressure_note_loss(room);
+    seating->overflow_time = pressure_time_left(room, false);
 }
 
 /* Fills in `seating` and returns true, once the seat runs or has been dropped. */
@@ -119,13 +182,12 @@ static bool is_decided(struct room *room, struct seating *seating)
     if (seat->is_asleep)
         return false;
     seating->end = seat->state == SEAT_RUNNING ? SEATING_RUNS : SEATING_NO_ROOM;
-    for (size_t i = 0; i < claims_of(seat); i++) {
-        const struct claim *claim = &seat->claims[i];
+    seating->is_spare = seat->is_spare;
+    for (size_t i = 0; i < claims_of(seat); i++)
         seating->is_over[i] =
-            claim->is_dry && !(claim->is_auto && seat->is_beside) && room_is_over(room, claim, 0);
-    }
+            seat->claims[i].is_dry && dry_claim_objects(room, seat, &seat->claims[i]);
     if (seating->end == SEATING_NO_ROOM)
-        seating->obstacle = room_obstacle(room, seat);
+        explain_drop(room, seating);
     seating->auto_slots = capacity_slots(&room->seats->capacity);
     return true;
 }
@@ -173,7 +235,7 @@ static void excuse_sleepers(const struct visit *visit)
             capacity_excuses(&room.seats->capacity, runnable, room.now - sleeper->since))
             room_step_aside(&room, sleeper->seat);
     }
-    room_hand_out(&room);
+    move_on(&room);
     room_leave(&room);
 }
 
@@ -223,7 +285,7 @@ static void wait_for_turn(struct visit *visit)
     struct seating *seating = &visit->seating;
     for (struct room room; enter_informed(visit, &room);) {
         if (seating->seat != nullptr) {
-            room_hand_out(&room);
+            move_on(&room);
         } else if ((seating->seat = take_seat(visit, &room)) != nullptr) {
             join_queue(&room, seating->seat);
         } else {
@@ -263,25 +325,34 @@ void slots_note_group(struct seat *seat, pid_t group)
     seat->group = group;
 }
 
+void slots_note_cost(struct seat *seat, int64_t cost)
+{
+    seat->cost = max64(cost, 1);
+}
+
 void slots_step_aside(struct host *host, struct seat *seat)
 {
     struct room room;
     if (!room_enter(&room, host, BRIEF_PATIENCE))
         return;
     room_step_aside(&room, seat);
-    room_hand_out(&room);
+    move_on(&room);
     room_leave(&room);
 }
 
 void slots_leave(struct host *host, struct seat *seat, uint64_t program, int64_t size)
 {
+    const struct flow flow = seat->flow;
+    const int64_t cost = seat->cost;
     seat->state = SEAT_FREE;
     struct room room;
     if (!room_enter(&room, host, BRIEF_PATIENCE))
         return;
+    if (cost > 0)
+        flows_settle(&room.seats->kinds, &flow, cost);
     if (program != 0 && size > 0)
         capacity_learn_size(&room.seats->capacity, program, size, room.now);
-    room_hand_out(&room);
+    move_on(&room);
     room_leave(&room);
 }
 
@@ -312,7 +383,7 @@ static void add_capacity(const struct room *room, int64_t beside, struct crowd *
 
 struct crowd slots_crowd(struct host *host, uint64_t limit)
 {
-    struct crowd crowd = {};
+    struct crowd crowd = {.pressed_for = -1};
     struct room room;
     if (!room_enter(&room, host, BRIEF_PATIENCE))
         return crowd;
@@ -327,6 +398,10 @@ struct crowd slots_crowd(struct host *host, uint64_t limit)
         crowd.waiting += counts && is_waiting(seat->state);
     }
     add_capacity(&room, beside, &crowd);
+    if (pressure_time_left(&room, false) > 0 || pressure_time_left(&room, true) > 0) {
+        crowd.pressed_for = room.now - min64(max64(room.seats->pressed_since, 0), room.now);
+        crowd.overflowing_flows = room.seats->kinds.overflowing;
+    }
     room_leave(&room);
     return crowd;
 }

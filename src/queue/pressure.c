@@ -1,0 +1,139 @@
+#include "queue/pressure.h"
+
+#include <stdlib.h>
+
+#include "queue/flows.h"
+#include "util/number.h"
+
+/* A crowd that has waited for this long is no burst. */
+static constexpr int64_t ONSET_TIME = 1500;
+static constexpr int64_t LASTING_TIME = 10 * SECOND;
+
+enum {
+    WATCH_INTERVAL = 50,
+    /* Enough to keep the slots full and give the order a choice, and few of Apache's workers. */
+    LONE_WAITERS_PER_CORE = 16,
+    LONE_WAITERS_MAX = 64,
+};
+
+static _Atomic int64_t *end_of_pressure(const struct room *room, bool in_dry_run)
+{
+    return in_dry_run ? &room->seats->dry_pressed_until : &room->seats->pressed_until;
+}
+
+int64_t pressure_time_left(const struct room *room, bool in_dry_run)
+{
+    const int64_t until = *end_of_pressure(room, in_dry_run);
+    return until > room->now && until <= room->now + LASTING_TIME ? until - room->now : 0;
+}
+
+static bool needs_shares(const struct room *room)
+{
+    return room->queued_clients >= CROWD_SIZE || pressure_time_left(room, false) > 0 ||
+           pressure_time_left(room, true) > 0;
+}
+
+void pressure_classify(struct room *room, struct seat *seat)
+{
+    struct flow *flow = &seat->flow;
+    flow->overload = needs_shares(room) ? flows_overload(&room->seats->kinds, flow) : 0;
+    seat->is_spare = seat->is_auto && flow->overload > 1 && pressure_time_left(room, false) > 0;
+}
+
+static void review_flows(struct room *room)
+{
+    struct kind_table *table = &room->seats->kinds;
+    struct kind_tree *tree = alloc_resize(nullptr, 1, sizeof *tree);
+    kinds_survey(table, tree, room->now);
+    if (needs_shares(room))
+        flows_share_out(table, tree, room->seats->capacity.cores, room->now);
+    free(tree);
+    for (size_t i = 0; i < room->size; i++) {
+        if (is_waiting(room->taken[i]->state))
+            pressure_classify(room, room->taken[i]);
+    }
+}
+
+static void press(struct room *room, bool in_dry_run)
+{
+    const bool is_new = pressure_time_left(room, in_dry_run) == 0;
+    *end_of_pressure(room, in_dry_run) = room->now + LASTING_TIME;
+    if (is_new) {
+        room->seats->pressed_since = room->now;
+        review_flows(room);
+    }
+}
+
+void pressure_note_loss(struct room *room)
+{
+    press(room, false);
+}
+
+static bool is_held_back(const struct room *room, const struct seat *seat, bool in_dry_run)
+{
+    if (in_dry_run)
+        return seat->state == SEAT_RUNNING && seat->would_wait;
+    return seat->state == SEAT_QUEUED && room_lacks_only_machine(room, seat);
+}
+
+/* It counts clients, as one that asks for a page's hundreds of images is no crowd. */
+static bool has_crowd(const struct room *room, bool in_dry_run)
+{
+    uint64_t clients[CROWD_SIZE];
+    size_t count = 0;
+    for (size_t i = 0; i < room->size && count < CROWD_SIZE; i++) {
+        if (!is_held_back(room, room->taken[i], in_dry_run))
+            continue;
+        clients[count] = room->taken[i]->address;
+        size_t first = 0;
+        while (clients[first] != clients[count])
+            first++;
+        count += first == count;
+    }
+    return count == CROWD_SIZE;
+}
+
+void pressure_watch(struct room *room)
+{
+    struct seats *seats = room->seats;
+    const uint64_t unwatched = (uint64_t)room->now - (uint64_t)seats->watched;
+    if (unwatched < WATCH_INTERVAL)
+        return;
+    seats->watched = room->now;
+    if (flows_fade(&seats->kinds, room->now))
+        review_flows(room);
+    for (int in_dry_run = 0; in_dry_run <= 1; in_dry_run++) {
+        int64_t *last_calm = &seats->last_calm[in_dry_run];
+        if (unwatched > ONSET_TIME || *last_calm > room->now || !has_crowd(room, in_dry_run))
+            *last_calm = room->now;
+        else if (*last_calm <= room->now - ONSET_TIME)
+            press(room, in_dry_run);
+    }
+}
+
+static bool can_be_shed(const struct room *room, const struct seat *seat)
+{
+    return seat->is_spare && is_held_back(room, seat, false);
+}
+
+/* A crawl's requests come alone. A client with several is held by its rate, and by max_waiting. */
+static bool is_lone_and_spare(const struct room *room, const struct seat *seat, uint64_t)
+{
+    const struct seat_count *client = room_count(room, seat->client);
+    return client->waiting + client->running == 1 && can_be_shed(room, seat);
+}
+
+void pressure_shed(struct room *room)
+{
+    if (pressure_time_left(room, false) == 0)
+        return;
+    for (size_t i = 0; i < room->size; i++) {
+        struct seat *seat = room->taken[i];
+        if (seat->may_get_page && seat->since <= room->now - PAGE_PATIENCE &&
+            can_be_shed(room, seat))
+            room_move(room, seat, SEAT_DROPPED);
+    }
+    const int64_t cores = min64(max64(room->seats->capacity.cores, 1), LONE_WAITERS_MAX);
+    room_trim_among(room, is_lone_and_spare, 0,
+                    min64(cores * LONE_WAITERS_PER_CORE, LONE_WAITERS_MAX));
+}
