@@ -12,7 +12,7 @@ enum {
     KIND_ROOT = KIND_SETS * KIND_WAYS, /* its place comes after the sets */
     KIND_PLACES,
     KIND_DEPTH_MAX = 18,
-    SIGHTINGS = 4096,
+    LAST_ASKERS = 4096,
     ALLOWANCE_SETS = 1024,
     ALLOWANCE_WAYS = 4,
 };
@@ -46,10 +46,10 @@ struct kind_table {
     uint32_t overflowing; /* flows, at that time */
     struct kind kinds[KIND_PLACES];
     /* Who last asked with a word that has no kind. */
-    struct sighting {
+    struct last_asker {
         uint32_t kind;
         uint32_t asker;
-    } sightings[SIGHTINGS];
+    } last_askers[LAST_ASKERS];
 };
 
 /* The places of a request's kind and of the wider ones, from the root down. */

@@ -94,8 +94,8 @@ static struct kind *add_kind(const struct search *search, struct kind *parent, u
 
 static bool was_seen_from_elsewhere(const struct search *search, uint64_t id)
 {
-    struct sighting *last = &search->table->sightings[id % SIGHTINGS];
-    const struct sighting now = {(uint32_t)(id >> 32), search->asker};
+    struct last_asker *last = &search->table->last_askers[id % LAST_ASKERS];
+    const struct last_asker now = {(uint32_t)(id >> 32), search->asker};
     const bool was = last->kind == now.kind && last->asker != now.asker;
     *last = now;
     return was;
