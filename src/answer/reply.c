@@ -25,6 +25,10 @@ static const char problem_time_html[] = {
 static const char problem_docs_html[] = {
 #embed "problem_docs.html" suffix(, 0)
 };
+/*
+ * At a URL with a fragment, a refresh only scrolls, and location.reload() stays at the top of the
+ * new page. So this script goes there afresh, from the same URL with a "?" or "&" after it.
+ */
 static const char reload_html[] = {
 #embed "reload.html" suffix(, 0)
 };

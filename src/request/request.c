@@ -208,9 +208,12 @@ bool request_refers_to_itself(const struct request *request)
 {
     const char *referrer = param_or(request, "HTTP_REFERER", "");
     const char *target = request_target(request);
+    const char *path = skip_origin(referrer);
+    const size_t size = strlen(target);
+    if (strncmp(path, target, size) != 0 || path[size + strspn(path + size, "?&")] != '\0')
+        return false;
     /* A proxy may have changed the host. But a link from another site gives "/" for its path. */
-    return strcmp(skip_origin(referrer), target) == 0 &&
-           (strcmp(target, "/") != 0 || strcasestr(referrer, request_host(request)) != nullptr);
+    return size > 1 || strcasestr(referrer, request_host(request)) != nullptr;
 }
 
 void request_init(struct request *request, struct arena *arena, const char *const *params,

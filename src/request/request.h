@@ -59,7 +59,7 @@ bool request_runs(struct request *request, const char *glob);
 bool request_wants_page(const struct request *request);
 /* The path and the query, as the client spelled them. */
 const char *request_target(const struct request *request);
-/* Whether its Referer is its own URL, as when a page has reloaded itself. */
+/* Whether its Referer is its own URL, but for a last "?" or "&", as after a reload. */
 bool request_refers_to_itself(const struct request *request);
 /* Exactly /robots.txt, with no query. */
 bool request_is_for_robots(const struct request *request);
