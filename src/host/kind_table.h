@@ -19,9 +19,10 @@ enum {
 
 /* Milliseconds of CPU time, which fade. Those of a kind include the narrower kinds'. */
 struct flow_account {
-    float demand; /* asked for */
-    float usage;  /* had */
-    float level;  /* the most that a narrower kind may ask for; 0 until that is known */
+    float demand;    /* asked for */
+    float usage;     /* had */
+    float level;     /* the most that a narrower kind may ask for; 0 until that is known */
+    uint32_t length; /* of its queue; counted afresh whenever it is needed */
 };
 
 struct kind {
@@ -61,8 +62,7 @@ struct kind_path {
 struct flow {
     struct kind_path path;
     uint8_t standing;
-    float cost;     /* that is expected of the request */
-    float overload; /* how many times its share the flow asks for; 0 if that is not known */
+    float cost; /* that is expected of the request */
 };
 
 struct allowance_table {

@@ -167,34 +167,37 @@ void flows_share_out(struct kind_table *table, const struct kind_tree *tree, int
 }
 
 /* A flow is within its share if any of the wider ones is, as a whole. */
-float flows_overload(struct kind_table *table, const struct flow *flow)
+bool flows_overflows(struct kind_table *table, const struct flow *flow)
 {
     float share = share_of(table, flow->standing % STANDINGS);
-    float overload = 0;
     for (size_t depth = 0; depth < path_size(&flow->path); depth++) {
         const struct flow_account *account = account_at(table, flow, depth);
-        overload = at_least_nothing(account->demand / (share + NEXT_TO_NOTHING));
-        if (overload <= 1)
-            break;
+        if (account->demand <= share)
+            return false;
         share = account->level > 0 && account->level < share ? account->level : share;
     }
-    return overload;
+    return true;
 }
 
-int flows_compare(struct kind_table *table, const struct flow *a, const struct flow *b)
+void flows_count_length(struct kind_table *table, const struct flow *flow, bool from_zero)
+{
+    for (size_t depth = 0; depth < path_size(&flow->path); depth++) {
+        struct flow_account *account = account_at(table, flow, depth);
+        account->length = from_zero ? 0 : account->length + 1;
+    }
+}
+
+struct fork flows_fork(struct kind_table *table, const struct flow *a, const struct flow *b)
 {
     const size_t size = min_size(path_size(&a->path), path_size(&b->path));
     for (size_t depth = 0; depth < size; depth++) {
         const struct flow_account *of_a = account_at(table, a, depth);
         const struct flow_account *of_b = account_at(table, b, depth);
         if (of_a != of_b)
-            return (of_a->usage > of_b->usage) - (of_a->usage < of_b->usage);
+            return (struct fork){
+                .by_usage = (of_a->usage > of_b->usage) - (of_a->usage < of_b->usage),
+                .by_length = compare64(of_a->length, of_b->length),
+            };
     }
-    return 0;
-}
-
-uint64_t flow_id(const struct flow *flow)
-{
-    const size_t size = path_size(&flow->path);
-    return hash_pair(size > 0 ? flow->path.places[size - 1] : KIND_ROOT, flow->standing) | 1;
+    return (struct fork){};
 }

@@ -21,10 +21,16 @@ bool flows_fade(struct kind_table *table, int64_t now);
 /* Works out each flow's share of the machine. */
 void flows_share_out(struct kind_table *table, const struct kind_tree *tree, int64_t cores,
                      int64_t now);
-/* How many times its share the flow asks for. Above 1, it overflows. */
-float flows_overload(struct kind_table *table, const struct flow *flow);
+/* Whether it asks for more than its share. */
+bool flows_overflows(struct kind_table *table, const struct flow *flow);
 
-/* Negative if `a` has had less lately, where the two part ways; 0 if they never do. */
-int flows_compare(struct kind_table *table, const struct flow *a, const struct flow *b);
-/* The same for all requests of one flow, and never 0. */
-uint64_t flow_id(const struct flow *flow);
+/* Call it for each waiter `from_zero`, and then for each again. */
+void flows_count_length(struct kind_table *table, const struct flow *flow, bool from_zero);
+
+/* How two flows compare where they part ways: negative if `a` has less. 0 if they never part. */
+struct fork {
+    int by_usage;
+    int by_length;
+};
+
+struct fork flows_fork(struct kind_table *table, const struct flow *a, const struct flow *b);

@@ -46,19 +46,12 @@ bool order_runs_before(const struct room *room, const struct seat *a, const stru
         return FIRST_OF(compare64(room_count(room, a->client)->running,
                                   room_count(room, b->client)->running),
                         by_arrival(a, b)) < 0;
-    const int by_flow = flows_compare(&room->seats->kinds, &a->flow, &b->flow);
+    const int by_flow = flows_fork(&room->seats->kinds, &a->flow, &b->flow).by_usage;
     if (by_flow != 0 && !are_known(a, b))
         return by_flow < 0;
     /* A crawler can press the button too, but those who did so earlier are ahead of it. */
     return FIRST_OF(by_seats_held(room, a, b), compare64(a->known_since, b->known_since), by_flow,
                     by_arrival(a, b)) < 0;
-}
-
-/* The longest flow goes first, but flows are many and short, so their overload counts as well. */
-static float weight_of(const struct room *room, const struct seat *seat)
-{
-    const float overload = seat->flow.overload > 1 ? seat->flow.overload : 1;
-    return overload * (float)room_count(room, flow_id(&seat->flow))->waiting;
 }
 
 bool order_goes_before(const struct room *room, const struct seat *a, const struct seat *b)
@@ -68,10 +61,7 @@ bool order_goes_before(const struct room *room, const struct seat *a, const stru
     if (by_class != 0 || !goes_by_flow(room, a, b))
         return FIRST_OF(by_class, by_arrival(a, b)) > 0;
     const int by_age = compare64(a->known_since, b->known_since);
-    const float of_a = weight_of(room, a);
-    const float of_b = weight_of(room, b);
-    return FIRST_OF(compare64(room->waiting[a->flow.standing % STANDINGS],
-                              room->waiting[b->flow.standing % STANDINGS]),
-                    are_known(a, b) ? by_age : 0, (of_a > of_b) - (of_a < of_b), by_age,
+    const struct fork fork = flows_fork(&room->seats->kinds, &a->flow, &b->flow);
+    return FIRST_OF(are_known(a, b) ? by_age : 0, fork.by_length, fork.by_usage, by_age,
                     by_arrival(a, b)) > 0;
 }

@@ -11,6 +11,8 @@ static constexpr int64_t LASTING_TIME = 10 * SECOND;
 
 enum {
     WATCH_INTERVAL = 50,
+    /* Each waiter takes two of the 768 connections that Debian gives a worker of nginx. */
+    THRONG_SIZE = 200,
     /* Enough to keep the slots full and give the order a choice, and few of Apache's workers. */
     LONE_WAITERS_PER_CORE = 16,
     LONE_WAITERS_MAX = 64,
@@ -27,17 +29,15 @@ int64_t pressure_time_left(const struct room *room, bool in_dry_run)
     return until > room->now && until <= room->now + LASTING_TIME ? until - room->now : 0;
 }
 
-static bool needs_shares(const struct room *room)
+bool pressure_overflows(const struct room *room, const struct seat *seat, bool in_dry_run)
 {
-    return room->queued_clients >= CROWD_SIZE || pressure_time_left(room, false) > 0 ||
-           pressure_time_left(room, true) > 0;
+    return pressure_time_left(room, in_dry_run) > 0 &&
+           flows_overflows(&room->seats->kinds, &seat->flow);
 }
 
-void pressure_classify(struct room *room, struct seat *seat)
+void pressure_classify(const struct room *room, struct seat *seat)
 {
-    struct flow *flow = &seat->flow;
-    flow->overload = needs_shares(room) ? flows_overload(&room->seats->kinds, flow) : 0;
-    seat->is_spare = seat->is_auto && flow->overload > 1 && pressure_time_left(room, false) > 0;
+    seat->is_spare = seat->is_auto && pressure_overflows(room, seat, false);
 }
 
 static void review_flows(struct room *room)
@@ -45,7 +45,7 @@ static void review_flows(struct room *room)
     struct kind_table *table = &room->seats->kinds;
     struct kind_tree *tree = alloc_resize(nullptr, 1, sizeof *tree);
     kinds_survey(table, tree, room->now);
-    if (needs_shares(room))
+    if (pressure_time_left(room, false) > 0 || pressure_time_left(room, true) > 0)
         flows_share_out(table, tree, room->seats->capacity.cores, room->now);
     free(tree);
     for (size_t i = 0; i < room->size; i++) {
@@ -93,6 +93,19 @@ static bool has_crowd(const struct room *room, bool in_dry_run)
     return count == CROWD_SIZE;
 }
 
+/* A crowd that could not be served in time if it stopped growing now need not be waited out. */
+static bool is_hopeless(const struct room *room)
+{
+    float work = 0;
+    for (size_t i = 0; i < room->size; i++) {
+        const struct seat *seat = room->taken[i];
+        if (is_held_back(room, seat, false))
+            work += seat->flow.cost / (float)room_count(room, seat->client)->waiting;
+    }
+    return room->queued_clients >= THRONG_SIZE ||
+           work > (float)ONSET_TIME * (float)room->seats->capacity.cores;
+}
+
 void pressure_watch(struct room *room)
 {
     struct seats *seats = room->seats;
@@ -106,7 +119,7 @@ void pressure_watch(struct room *room)
         int64_t *last_calm = &seats->last_calm[in_dry_run];
         if (unwatched > ONSET_TIME || *last_calm > room->now || !has_crowd(room, in_dry_run))
             *last_calm = room->now;
-        else if (*last_calm <= room->now - ONSET_TIME)
+        else if (*last_calm <= room->now - ONSET_TIME || (!in_dry_run && is_hopeless(room)))
             press(room, in_dry_run);
     }
 }

@@ -58,8 +58,6 @@ static void count_seat(struct room *room, const struct seat *seat, enum seat_sta
         room->queued_clients -= client->waiting > 0;
         client->waiting += (uint32_t)change;
         room->queued_clients += client->waiting > 0;
-        room->waiting[seat->flow.standing % STANDINGS] += change;
-        room_count(room, flow_id(&seat->flow))->waiting += (uint32_t)change;
     }
     if (state != SEAT_RUNNING)
         return;
@@ -114,7 +112,7 @@ bool room_enter(struct room *room, struct host *host, int64_t patience)
         }
     }
     seats->used = room->size > 0 ? (uint32_t)(room->taken[room->size - 1] - seats->seats) + 1 : 0;
-    room->count_room = 2 * ids + 1; /* a seat may have a flow, and a claim a spare pool, as well */
+    room->count_room = 2 * ids; /* a claim may have a spare pool as well */
     room->counts = alloc_zeroed(room->count_room, sizeof *room->counts);
     for (size_t i = 0; i < room->size; i++) {
         const struct seat *seat = room->taken[i];
@@ -310,22 +308,34 @@ void room_hand_out(struct room *room)
         let_run(room, seat);
 }
 
+static size_t last_in_line(const struct room *room, struct seat *const *line, size_t size)
+{
+    for (int from_zero = 1; from_zero >= 0; from_zero--) {
+        for (size_t i = 0; i < size; i++)
+            flows_count_length(&room->seats->kinds, &line[i]->flow, from_zero);
+    }
+    size_t last = 0;
+    for (size_t i = 1; i < size; i++)
+        last = order_goes_before(room, line[i], line[last]) ? i : last;
+    return last;
+}
+
 void room_trim_among(struct room *room, seat_test *test, uint64_t context, int64_t most)
 {
-    for (int64_t waiting = (int64_t)room->size + 1; --waiting > most;) {
-        struct seat *last = nullptr;
-        waiting = 0;
-        for (size_t i = 0; i < room->size; i++) {
-            struct seat *seat = room->taken[i];
-            if (!test(room, seat, context))
-                continue;
-            waiting++;
-            if (last == nullptr || order_goes_before(room, seat, last))
-                last = seat;
-        }
-        if (waiting > most && last != nullptr)
-            room_move(room, last, SEAT_DROPPED);
+    if ((int64_t)room->size <= most)
+        return;
+    struct seat **line = alloc_resize(nullptr, room->size, sizeof(struct seat *));
+    size_t size = 0;
+    for (size_t i = 0; i < room->size; i++) {
+        if (test(room, room->taken[i], context))
+            line[size++] = room->taken[i];
     }
+    while ((int64_t)size > most && size > 0) {
+        const size_t last = last_in_line(room, line, size);
+        room_move(room, line[last], SEAT_DROPPED);
+        line[last] = line[--size];
+    }
+    free(line);
 }
 
 static bool waits_for(const struct room *, const struct seat *seat, uint64_t pool)

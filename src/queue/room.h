@@ -5,7 +5,7 @@
 
 enum { NO_CLAIM = -1, CROWD_SIZE = 8 };
 
-/* How many seats a pool, a client or a flow has. All go by a hash, so they share one table. */
+/* How many seats a pool or a client has. Both go by a hash, so they share one table. */
 struct seat_count {
     uint64_t id;
     uint32_t running;
@@ -19,7 +19,6 @@ struct room {
     size_t size;
     struct seat_count *counts;
     size_t count_room;
-    int64_t waiting[STANDINGS];
     int64_t queued_clients;
     int64_t running;
     int64_t promised;    /* the bytes that the running programs are expected to need */

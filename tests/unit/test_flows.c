@@ -50,7 +50,6 @@ static struct flow ask(const char *url)
     struct flow flow = {.path = kinds_find(table, &words, ++askers, now)};
     flow.cost = flows_expect(table, &flow.path);
     flows_ask(table, &flow);
-    flow.overload = flows_overload(table, &flow);
     return flow;
 }
 
@@ -79,16 +78,16 @@ static struct outcome crawl(const char *(*crawled)(void), const char *(*light)(v
     for (int64_t time = 0; time < 20 * SECOND; time++, pass(1)) {
         const bool counts = time >= 3 * SECOND;
         const struct flow flow = ask(crawled());
+        outcome.crawl_asked += counts;
+        outcome.crawl_overflowed += counts && flows_overflows(table, &flow);
         if (time % 10 == 0)
             run(&flow, 20);
-        outcome.crawl_asked += counts;
-        outcome.crawl_overflowed += counts && flow.overload > 1;
         if (time % SECOND != 0)
             continue;
         const struct flow other = ask(light());
-        run(&other, 2);
         outcome.light_asked += counts;
-        outcome.light_overflowed += counts && other.overload > 1;
+        outcome.light_overflowed += counts && flows_overflows(table, &other);
+        run(&other, 2);
     }
     return outcome;
 }
@@ -181,7 +180,7 @@ TEST(the_order_gives_equal_cpu_time_where_flows_part_however_they_spread_below)
     for (int turn = 0; turn < 5000; turn++) {
         const struct flow flows[] = {ask("/narrow"),
                                      ask(arena_printf(&scratch, "/wide/%d/%d", any(20), any(20)))};
-        const int next = flows_compare(table, &flows[0], &flows[1]) > 0;
+        const int next = flows_fork(table, &flows[0], &flows[1]).by_usage > 0;
         const int64_t cost = next == 0 ? 100 : random_between(1, 20);
         run(&flows[next], cost);
         had[next] += cost;
@@ -209,7 +208,8 @@ TEST(an_overflow_ends_with_the_crawl)
     assert_true(table->overflowing > 0);
     pass(MINUTE);
     assert_int_equal(table->overflowing, 0);
-    assert_true(ask(action_in_any_order()).overload <= 1);
+    const struct flow flow = ask(action_in_any_order());
+    assert_false(flows_overflows(table, &flow));
 }
 
 TEST(a_table_of_garbage_mends_itself)
