@@ -1,5 +1,6 @@
 """Runs one case: starts its site, sets the crawl and the honest clients on it, and checks."""
 
+import contextlib
 import dataclasses
 import gc
 import json
@@ -79,11 +80,19 @@ class Bench:
         self.options, self.common, self.resolver = options, common, resolver
         self.idle_answers = {}
 
+    @contextlib.contextmanager
+    def lab(self):
+        with Lab(self.options, self.common) as lab:
+            try:
+                yield lab
+            except Failure as failure:
+                raise Failure(f"{failure}{lab.logs()}") from None
+
     def survey(self, app):
         path = self.options.keep / f"{app.name}.json"
         if not path.exists():
             apps.generate(app, self.options.keep)
-            with Lab(self.options, self.common) as lab:
+            with self.lab() as lab:
                 path.write_text(json.dumps(dataclasses.asdict(survey(app, Site(lab, app).port))))
         return Survey(**json.loads(path.read_text()))
 
@@ -95,7 +104,7 @@ class Bench:
             known[apps.CLONE, None] = content.git("-C", cloned, "show-ref"), 0
         if new := list({each.request: None for each in tries
                         if each.status == 200 and each.request not in known}):
-            with Lab(self.options, self.common) as lab:
+            with self.lab() as lab:
                 known |= ask_idle(app, Site(lab, app, server).port, new)
         return known
 
@@ -124,11 +133,8 @@ class Bench:
     def run(self, case):
         app = apps.APPS[case.app]
         found = self.survey(app)
-        with Lab(self.options, self.common) as lab:
-            try:
-                result = self.crawl(lab, case, app, found)
-            except Failure as failure:
-                raise Failure(f"{failure}{lab.logs()}") from None
+        with self.lab() as lab:
+            result = self.crawl(lab, case, app, found)
             if self.options.verbose:
                 print(f"The logs end:{lab.logs()}", flush=True)
         result.idle = self.idle(app, case.server, result.tries)
@@ -136,5 +142,5 @@ class Bench:
 
     def memory(self):
         links = self.survey(apps.APPS["cgit"]).links
-        with Lab(self.options, self.common) as lab:
+        with self.lab() as lab:
             return memory.measure(lab, links, self.options.memory)

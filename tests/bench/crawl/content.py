@@ -9,8 +9,8 @@ from lab import Failure, find_program
 
 GIT_ENV = {"PATH": os.defpath, "LC_ALL": "C", "GIT_CONFIG_NOSYSTEM": "1"}
 # Commits and files.
-REPOSITORIES = {"engine": (6000, 700), "toolkit": (2000, 250), "library": (600, 80),
-                "manual": (200, 30)}
+REPOSITORIES = {"engine": (6000, 700), "toolkit": (3000, 400), "manual": (1500, 200),
+                "library": (600, 80)}
 CLONED = "library"
 FIRST_DAY = 1_400_000_000
 HOUR = 3600

@@ -30,6 +30,8 @@ pm.start_servers = 2
 pm.min_spare_servers = 1
 pm.max_spare_servers = 3
 php_admin_value[session.save_path] = {folder}
+; The feed sets off so many warnings that nginx would answer 502, on the bare site too.
+php_admin_flag[log_errors] = off
 """
 NGINX = r"""
 daemon off;

@@ -14,7 +14,9 @@ from .wire import run_all
 
 CORES = len(os.sched_getaffinity(0))
 LINK = re.compile(r"""<(?:a|link)\s[^>]*?href=(["'])(.*?)\1""")
-WALKS, STEPS, LINKS_A_PAGE = 4, 50, 20
+WALKS, STEPS, LINKS_A_PAGE = 16, 15, 20
+# Each walk starts at the front page, so its first steps say little about a long crawl.
+FIRST_STEPS = 3
 CAPACITY_SECONDS = 8
 PATIENCE = 60
 
@@ -43,12 +45,13 @@ def links_in(app, url, answer):
 def walk(app, chance, found):
     """Follows random links, and steps back from a dead end. Notes more links than it follows."""
     choices = [app.front]
-    for _ in range(STEPS):
+    for step in range(STEPS):
         url = chance.choice(choices)
         if links := links_in(app, url, (yield from fetch(url))):
             choices = links
-            found.pages.append(url)
-        found.links += chance.choices(choices, k=LINKS_A_PAGE)
+        if step >= FIRST_STEPS:
+            found.pages += [url] if links else []
+            found.links += chance.choices(choices, k=LINKS_A_PAGE)
 
 
 def measure_capacity(port, links):
