@@ -154,8 +154,9 @@ static bool dry_claim_objects(const struct room *room, struct seat *seat, const 
 {
     if (!claim->is_auto)
         return room_is_over(room, claim, 0);
-    seat->would_wait = !seat->is_beside && room_is_over(room, claim, 0);
-    return seat->would_wait && pressure_overflows(room, seat, true);
+    const bool would_wait = !seat->is_beside && room_is_over(room, claim, 0);
+    seat->would_wait = seat->would_wait || would_wait;
+    return would_wait && pressure_overflows(room, seat, true);
 }
 
 static void explain_drop(struct room *room, struct seating *seating)

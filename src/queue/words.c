@@ -28,14 +28,16 @@ static void add_text(struct words *words, const char *text)
     add(words, text != nullptr ? hash_bytes(0, text, strlen(text)) : WORD_ANY);
 }
 
-/* Crawlers pose as browsers, and git and feed readers do not. One that stops is level with them. */
+/* None of this is trusted: a crawler that changes its headers is only level with other clients. */
 static enum fixed_word sort_of(const struct request *request)
 {
     if (!string_is(request->method, "GET") && !string_is(request->method, "HEAD"))
         return WORD_OTHER_METHOD;
     if (request_is_for_robots(request))
         return WORD_ROBOTS;
-    return request_wants_page(request) ? WORD_PAGE : WORD_OTHER_GET;
+    if (!request_wants_page(request))
+        return WORD_OTHER_GET;
+    return request_follows_own_link(request) ? WORD_NEXT_PAGE : WORD_PAGE;
 }
 
 static void add_segments(struct words *words, const char *path)

@@ -8,6 +8,7 @@
 enum fixed_word {
     WORD_ANY, /* stands for the words that have no kind of their own */
     WORD_PAGE,
+    WORD_NEXT_PAGE, /* reached by a link on this site */
     WORD_OTHER_GET,
     WORD_OTHER_METHOD,
     WORD_ROBOTS,

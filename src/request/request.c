@@ -216,6 +216,15 @@ bool request_refers_to_itself(const struct request *request)
     return size > 1 || strcasestr(referrer, request_host(request)) != nullptr;
 }
 
+bool request_follows_own_link(const struct request *request)
+{
+    const char *referrer = request_param(request, "HTTP_REFERER");
+    const char *scheme_end = referrer != nullptr ? strstr(referrer, "://") : nullptr;
+    const char *rest =
+        scheme_end != nullptr ? string_after(scheme_end + 3, request_host(request)) : nullptr;
+    return rest != nullptr && (*rest == '/' || *rest == ':') && !request_refers_to_itself(request);
+}
+
 void request_init(struct request *request, struct arena *arena, const char *const *params,
                   bool uri_only)
 {

@@ -18,11 +18,13 @@ def test_light_flows_get_through(site, snippet):
     server = Server(slow_site(site), snippet)
     site.write("www/static.txt", "static")
     browser = {"Accept": BROWSER}
-    with crawl_of_log(site) as seen:
+    linked = {**browser, "Referer": server.url + APP}
+    with crawl_of_log(site, server) as seen:
         for client in range(2, 7):
             assert "GET" in server.get(APP, headers=browser, client=client).text
             assert "GET" in server.get(APP + "/feed", client=client).text
             assert "GET" in server.get(APP + "/log/1", client=client).text
+            assert "GET" in server.get(APP + "/log/1", headers=linked, client=client).text
             assert "POST" in server.get(APP + "/log/1", b"a=1", browser, client=client).text
             assert server.get("/static.txt").text == "static"
         assert "Under pressure since" in site.run("status").stdout

@@ -81,12 +81,14 @@ class Browser:
     def __init__(self, address, headers=FIREFOX, cookies=None):
         self.address, self.headers, self.cookies = address, headers, dict(cookies or {})
         self.pages = self.waiting_pages = self.refusals = self.presses = 0
+        self.referrer = None
 
     def request(self, url, deadline, body=None, kind=URLENCODED):
         head = f" {url} HTTP/1.1\r\nHost: {HOST}\r\n{self.headers}Connection: close\r\n"
         if self.cookies:
             head += f"Cookie: {'; '.join(self.cookies.values())}\r\n"
         if body is None:
+            head += f"Referer: http://{HOST}{self.referrer}\r\n" if self.referrer else ""
             return Ask(self.address, f"GET{head}\r\n".encode(), deadline)
         head += (f"Origin: http://{HOST}\r\nReferer: http://{HOST}{url}\r\n"
                  f"Sec-Fetch-Site: same-origin\r\nContent-Type: {kind}\r\n"
@@ -130,6 +132,7 @@ class Browser:
             if monotonic() + pause >= deadline:
                 break
             yield pause
+            self.referrer = url
             shown = shown + pause if has_button(answer) and not presses else 0
             answer = yield from (self.press(url, deadline, answer) if presses
                                  else self.ask(url, deadline))

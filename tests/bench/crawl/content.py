@@ -96,6 +96,7 @@ def make_repositories(folder):
         git("init", "--bare", "--initial-branch=master", repository)
         git("-C", repository, "fast-import", "--quiet", input="".join(history(author, *size)))
         git("-C", repository, "pack-refs", "--all")
+        os.utime(repository / "packed-refs", (FIRST_DAY, FIRST_DAY))  # cgit shows its age
         (repository / "description").write_text(author.prose(5) + "\n")
 
 

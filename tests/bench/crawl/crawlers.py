@@ -28,7 +28,7 @@ class Offered:
 
 class Plain:
     """two thirds from a new address each time; the rest keep cookies and follow reloads"""
-    headers, blocks, press_after = FIREFOX, CRAWLER_BLOCKS, None
+    headers, blocks, press_after, referrer = FIREFOX, CRAWLER_BLOCKS, None, None
 
     def __init__(self, port, links, seed, cookies=()):
         self.loop, self.links, self.chance = Loop(port), links, random.Random(seed)
@@ -44,11 +44,14 @@ class Plain:
         return Browser(next(self.addresses), self.headers)
 
     def ask_once(self, url):
-        answer = yield self.newcomer().request(url, monotonic() + PATIENCE)
+        browser = self.newcomer()
+        browser.referrer = self.referrer
+        answer = yield browser.request(url, monotonic() + PATIENCE)
         self.served += answer.status == 200
 
     def keep_cookies(self, url):
         browser = self.idle.popleft() if self.idle else self.newcomer()
+        browser.referrer = self.referrer
         answer = yield from browser.visit(url, self.press_after)
         self.served += answer.status == 200
         browser.pages += 1
@@ -132,10 +135,16 @@ class FalseGooglebot(Plain):
     headers = GOOGLEBOT
 
 
+class FalseReferrer(Plain):
+    """as plain, but each request claims to follow a link on the site's home page"""
+    referrer = "/"
+
+
 class Presser(Plain):
     """as plain, but those that keep cookies press the button at once"""
     press_after = 0
 
 
 CRAWLERS = {"plain": Plain, "shared-cookie": SharedCookie, "aged-cookies": AgedCookies,
-            "invented-urls": InventedUrls, "false-googlebot": FalseGooglebot, "presser": Presser}
+            "invented-urls": InventedUrls, "false-googlebot": FalseGooglebot,
+            "false-referrer": FalseReferrer, "presser": Presser}

@@ -81,8 +81,9 @@ class Visitors:
         first = chance.randrange(len(self.found.pages) - NEXT_PAGES)
         landing, *rest = self.found.pages[first:first + 1 + NEXT_PAGES]
         if (yield from self.view("person", browser, landing)):
-            for url in rest:
+            for last, url in zip([landing, *rest], rest):
                 yield chance.uniform(*READING)
+                browser.referrer = last
                 if monotonic() < self.end + OVERTIME:
                     yield from self.view("next", browser, url)
 

@@ -17,8 +17,10 @@ BROWSER = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 APP = "/cgi-bin/app.php"
 PAGE = """<?php
 if (str_contains($_SERVER['REQUEST_URI'], '/log/')) usleep(100000);
-echo '<title>The app</title><p id=app>', htmlspecialchars(
+header("X-Root: {$_SERVER['DOCUMENT_ROOT']}");
+echo '<title>The app</title><link rel=icon href=data:,><p id=app>', htmlspecialchars(
     "{$_SERVER['REQUEST_METHOD']} {$_SERVER['REQUEST_URI']} " . ($_SERVER['HTTP_COOKIE'] ?? ''));
+echo '<p id=far style="margin: 300vh 0">The part that was linked to';
 """
 
 
@@ -31,10 +33,7 @@ def slow_site(site, more=""):
 
 
 def ask(worker, url, accept=BROWSER, **params):
-    """Straight to a worker, but of the same kind as a request for APP + `url` through a Server."""
-    root = worker.site.folder / "www"
-    params = {"HTTP_ACCEPT": accept, "DOCUMENT_ROOT": root, **params}
-    return worker.ask(APP + url, script="app.php", **params)
+    return worker.ask(APP + url, script="app.php", HTTP_ACCEPT=accept, **params)
 
 
 @contextlib.contextmanager
@@ -58,7 +57,9 @@ def crawl(site, one_request, rate=100):
         running.result()
 
 
-def crawl_of_log(site, **params):
-    """Pages under /log/ overflow meanwhile, for strangers. It has a worker of its own."""
+def crawl_of_log(site, server=None, **params):
+    """Pages under /log/ overflow meanwhile, also on `server`. It has a worker of its own."""
     worker = site.serve()
+    if server:
+        params["DOCUMENT_ROOT"] = server.get(APP).headers["X-Root"]
     return crawl(site, lambda n: ask(worker, f"/log/{n}", ip=address(0x1000 + n), **params))
