@@ -22,7 +22,6 @@ struct app_call {
     struct request *request;
     struct strings extra_env;
     bool is_plain_cgi; /* this process will be gone when the request is over */
-    bool is_spare;     /* a CGI program is to run at the lowest priority */
     char *buffer;      /* of APP_BUFFER_SIZE bytes, for the output */
 };
 
@@ -75,7 +74,9 @@ struct app_run {
     struct chunk_reader chunks;
     struct error_stream errors;
 
-    pid_t pid;                    /* CGI */
+    pid_t pid; /* CGI */
+    int dribbles;
+    int64_t rest_until;
     struct packet_reader packets; /* FastCGI */
     struct piece received;
 };

@@ -6,7 +6,6 @@
 #include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <signal.h>
 #include <spawn.h>
 #include <string.h>
@@ -22,6 +21,8 @@
 
 /* Between SIGTERM and SIGKILL, for a script to remove its lock files. */
 enum { GRACE_TIME = 500 };
+/* cgit writes a page a few bytes at a time. To be woken for each costs more than the page does. */
+enum { DRIBBLE_SIZE = 512, DRIBBLES_BEFORE_REST = 2, REST_TIME = 2 };
 
 /* The script's own, unless fcgiwrap's FCGI_CHDIR names another, or with "-" none. */
 static const char *working_folder(const struct app_call *call)
@@ -82,14 +83,6 @@ static bool open_errors(const struct app_call *call, int *read_end, int *write_e
     return open_pipe(read_end, write_end);
 }
 
-/* posix_spawn can set neither. If a setuid program refuses, it only runs as the others do. */
-static void give_lowest_priority(pid_t group)
-{
-    enum { NICEST = 19 };
-    sched_setscheduler(group, SCHED_IDLE, &(struct sched_param){}); /* others need not even wait */
-    setpriority(PRIO_PGRP, (id_t)group, NICEST); /* for what it has started meanwhile */
-}
-
 static void start(struct app_run *run)
 {
     const struct app_call *call = &run->call;
@@ -100,8 +93,6 @@ static void start(struct app_run *run)
     const int error = piped ? spawn(call, ends, &run->pid) : errno;
     for (int i = 0; i < 3; i++)
         close_fd(&ends[i]);
-    if (error == 0 && call->is_spare)
-        give_lowest_priority(run->pid);
     if (error != 0)
         app_fail(run, 502, "cannot run it: %s%s", strerror(error),
                  error == ENOENT || error == ENOEXEC
@@ -155,6 +146,20 @@ static struct piece read_pipe(struct app_run *run, enum app_watch watch)
     return (struct piece){buffer, (size_t)max64(size, 0)};
 }
 
+/* While it rests, only the end of the output wakes it. */
+static bool poll_or_rest(struct app_run *run, struct wakeup *wakeup)
+{
+    struct pollfd *output = &run->watches[WATCH_OUTPUT];
+    const bool rests = run->rest_until != 0 && clock_boot() < run->rest_until;
+    output->events = rests ? 0 : POLLIN;
+    if (rests)
+        wakeup->at = min64(wakeup->at, run->rest_until);
+    const bool has_news = app_poll(run, wakeup);
+    if (rests && output->revents != 0)
+        output->revents = POLLIN;
+    return has_news;
+}
+
 static struct piece read_output(struct app_run *run, struct wakeup *wakeup)
 {
     struct piece output = {};
@@ -162,9 +167,13 @@ static struct piece read_output(struct app_run *run, struct wakeup *wakeup)
     if (run->output_unwanted && *fd >= 0) {
         /* The script learns of it at its next write. One that has written all can still save. */
         close_fd(fd);
-    } else if (app_poll(run, wakeup)) {
+    } else if (poll_or_rest(run, wakeup)) {
         errors_log(&run->errors, read_pipe(run, WATCH_ERRORS));
         output = read_pipe(run, WATCH_OUTPUT);
+    }
+    if (output.size > 0 && output.size < DRIBBLE_SIZE && ++run->dribbles >= DRIBBLES_BEFORE_REST) {
+        run->dribbles = 0;
+        run->rest_until = clock_boot() + REST_TIME;
     }
     if (*fd < 0 && !run->stopped)
         look_for_exit(run);

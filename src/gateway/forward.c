@@ -227,7 +227,6 @@ static void start(struct delivery *delivery, struct app_call call)
     *ARENA_APPEND(arena, &call.extra_env) = arena_printf(arena, "RATELIMIT_PLAN=%s", client->plan);
     *ARENA_APPEND(arena, &call.extra_env) =
         arena_printf(arena, "RATELIMIT_CLIENT=%s", client->label);
-    call.is_spare = delivery->admission.is_spare;
     call.is_plain_cgi = exchange->self != nullptr;
     if (exchange->steps->prepare != nullptr)
         exchange->steps->prepare(exchange);

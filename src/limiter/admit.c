@@ -163,7 +163,6 @@ static struct admission let_in(const struct decision *decision, const struct nee
         .decision = *decision,
         .seat = seating->seat,
         .waited = seating->waited,
-        .is_spare = seating->is_spare,
         .program = needs->wish.program,
         .awaits_taking = needs->is_auto && needs->terms->fastcgi != nullptr,
     };
@@ -186,8 +185,8 @@ static struct admission turn_away_busy(const struct decision *decision, const st
         seating->obstacle != NO_CLAIM ? needs->claimants[seating->obstacle] : needs->first;
     struct admission admission =
         turn_away(decision, reading, REFUSED_BUSY, max64(seating->auto_slots, 1),
-                  seating->is_spare ? seating->overflow_time : BUSY_RETRY);
-    admission.decision.overflows = seating->is_spare;
+                  seating->overflows ? seating->overflow_time : BUSY_RETRY);
+    admission.decision.overflows = seating->overflows;
     return admission;
 }
 

@@ -24,7 +24,6 @@ struct admission {
     struct seat *seat;  /* that holds its slots, or nullptr */
     bool waited;        /* for them */
     bool was_abandoned; /* by its client, while it waited */
-    bool is_spare;      /* it is to take only the CPU time that nobody else wants */
     uint64_t program;
     bool awaits_taking; /* a slot would be freed by limiter_note_taken */
 };

@@ -167,12 +167,12 @@ void flows_share_out(struct kind_table *table, const struct kind_tree *tree, int
 }
 
 /* A flow is within its share if any of the wider ones is, as a whole. */
-bool flows_overflows(struct kind_table *table, const struct flow *flow)
+bool flows_overflows(struct kind_table *table, const struct flow *flow, float more)
 {
     float share = share_of(table, flow->standing % STANDINGS);
     for (size_t depth = 0; depth < path_size(&flow->path); depth++) {
         const struct flow_account *account = account_at(table, flow, depth);
-        if (account->demand <= share)
+        if (account->demand + more <= share)
             return false;
         share = account->level > 0 && account->level < share ? account->level : share;
     }

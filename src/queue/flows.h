@@ -21,8 +21,8 @@ bool flows_fade(struct kind_table *table, int64_t now);
 /* Works out each flow's share of the machine. */
 void flows_share_out(struct kind_table *table, const struct kind_tree *tree, int64_t cores,
                      int64_t now);
-/* Whether it asks for more than its share. */
-bool flows_overflows(struct kind_table *table, const struct flow *flow);
+/* Whether its demand, with `more` added, is over its share. */
+bool flows_overflows(struct kind_table *table, const struct flow *flow, float more);
 
 /* Call it for each waiter `from_zero`, and then for each again. */
 void flows_count_length(struct kind_table *table, const struct flow *flow, bool from_zero);

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "util/file.h"
@@ -157,4 +158,12 @@ bool machine_group_sleeps(pid_t group)
     if (processes != nullptr)
         closedir(processes);
     return all_sleep;
+}
+
+/* If a setuid program refuses, it only runs as the others do. */
+void machine_demote_group(pid_t group)
+{
+    enum { NICEST = 19 };
+    sched_setscheduler(group, SCHED_IDLE, &(struct sched_param){}); /* others need not even wait */
+    setpriority(PRIO_PGRP, (id_t)group, NICEST); /* for what it has started already */
 }

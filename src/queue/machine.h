@@ -22,3 +22,5 @@ int64_t machine_runnable(void);
 uint64_t machine_pid_namespace(void);
 /* Whether every process of the group waits, for something other than a core or the disk. */
 bool machine_group_sleeps(pid_t group);
+/* Leaves the group only the CPU time that nobody else wants. */
+void machine_demote_group(pid_t group);

@@ -32,12 +32,22 @@ int64_t pressure_time_left(const struct room *room, bool in_dry_run)
 bool pressure_overflows(const struct room *room, const struct seat *seat, bool in_dry_run)
 {
     return pressure_time_left(room, in_dry_run) > 0 &&
-           flows_overflows(&room->seats->kinds, &seat->flow);
+           flows_overflows(&room->seats->kinds, &seat->flow, 0);
 }
 
 void pressure_classify(const struct room *room, struct seat *seat)
 {
     seat->is_spare = seat->is_auto && pressure_overflows(room, seat, false);
+}
+
+/* A kind's cost is not known until a run has ended, and the first may be a long one. */
+static bool outstays_its_share(const struct room *room, const struct seat *seat)
+{
+    if (seat->state != SEAT_RUNNING || !seat->is_auto || seat->is_spare ||
+        pressure_time_left(room, false) == 0)
+        return false;
+    const int64_t age = room->now - min64(max64(seat->since, 0), room->now);
+    return flows_overflows(&room->seats->kinds, &seat->flow, (float)age);
 }
 
 static void review_flows(struct room *room)
@@ -49,8 +59,11 @@ static void review_flows(struct room *room)
         flows_share_out(table, tree, room->seats->capacity.cores, room->now);
     free(tree);
     for (size_t i = 0; i < room->size; i++) {
-        if (is_waiting(room->taken[i]->state))
-            pressure_classify(room, room->taken[i]);
+        struct seat *seat = room->taken[i];
+        if (is_waiting(seat->state))
+            pressure_classify(room, seat);
+        else if (outstays_its_share(room, seat))
+            room_demote(room, seat);
     }
 }
 

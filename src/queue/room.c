@@ -201,6 +201,17 @@ void room_step_aside(struct room *room, struct seat *seat)
     count_seat(room, seat, SEAT_RUNNING, 1);
 }
 
+void room_demote(struct room *room, struct seat *seat)
+{
+    const pid_t group = seat->group;
+    if (group <= 0 || seat->pid_namespace != machine_pid_namespace())
+        return;
+    count_seat(room, seat, SEAT_RUNNING, -1);
+    seat->is_spare = true;
+    count_seat(room, seat, SEAT_RUNNING, 1);
+    machine_demote_group(group);
+}
+
 bool room_is_over(const struct room *room, const struct claim *claim, uint32_t extra)
 {
     const int64_t slots = claim->is_auto ? capacity_slots(&room->seats->capacity) : claim->slots;

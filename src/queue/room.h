@@ -37,6 +37,8 @@ struct seat *room_add(struct room *room, const struct seat *seat);
 void room_move(struct room *room, struct seat *seat, enum seat_state to);
 /* Lets a running seat's automatic slots go. */
 void room_step_aside(struct room *room, struct seat *seat);
+/* Moves a running CGI program to spare time. */
+void room_demote(struct room *room, struct seat *seat);
 /* Calls all the waiters that can now run, in their order. */
 void room_hand_out(struct room *room);
 /* Drops the last in line while more than `most` wait: for a pool, or with 0, for anything. */

@@ -163,7 +163,7 @@ static void explain_drop(struct room *room, struct seating *seating)
 {
     const struct seat *seat = seating->seat;
     seating->obstacle = room_obstacle(room, seat);
-    seating->is_spare = seat->is_spare && room_lacks_only_machine(room, seat);
+    seating->overflows = seat->is_spare && room_lacks_only_machine(room, seat);
     if (!room_lacks_only_machine(room, seat))
         return;
     for (size_t i = 0; i < claims_of(seat) && seating->obstacle == NO_CLAIM; i++) {
@@ -183,7 +183,6 @@ static bool is_decided(struct room *room, struct seating *seating)
     if (seat->is_asleep)
         return false;
     seating->end = seat->state == SEAT_RUNNING ? SEATING_RUNS : SEATING_NO_ROOM;
-    seating->is_spare = seat->is_spare;
     for (size_t i = 0; i < claims_of(seat); i++)
         seating->is_over[i] =
             seat->claims[i].is_dry && dry_claim_objects(room, seat, &seat->claims[i]);
@@ -323,6 +322,8 @@ struct seating slots_enter(struct host *host, const struct seat_wish *wish, int6
 
 void slots_note_group(struct seat *seat, pid_t group)
 {
+    if (seat->is_spare && group > 0)
+        machine_demote_group(group);
     seat->group = group;
 }
 

@@ -36,8 +36,8 @@ struct seating {
     enum seating_end end;
     struct seat *seat;             /* if it runs */
     bool waited;                   /* for a slot */
-    bool is_spare;                 /* it runs on spare time, or found none */
-    int64_t overflow_time;         /* if it found none, for how long that will stay so */
+    bool overflows;                /* with no room: it is because of its flow */
+    int64_t overflow_time;         /* for which that will stay so */
     int obstacle;                  /* with no room, the claim that had none, or NO_CLAIM */
     int64_t auto_slots;            /* that an automatic pool has */
     bool is_over[SEAT_CLAIMS_MAX]; /* if it runs, the dry claims that would have held it back */

@@ -79,14 +79,14 @@ static struct outcome crawl(const char *(*crawled)(void), const char *(*light)(v
         const bool counts = time >= 3 * SECOND;
         const struct flow flow = ask(crawled());
         outcome.crawl_asked += counts;
-        outcome.crawl_overflowed += counts && flows_overflows(table, &flow);
+        outcome.crawl_overflowed += counts && flows_overflows(table, &flow, 0);
         if (time % 10 == 0)
             run(&flow, 20);
         if (time % SECOND != 0)
             continue;
         const struct flow other = ask(light());
         outcome.light_asked += counts;
-        outcome.light_overflowed += counts && flows_overflows(table, &other);
+        outcome.light_overflowed += counts && flows_overflows(table, &other, 0);
         run(&other, 2);
     }
     return outcome;
@@ -209,7 +209,7 @@ TEST(an_overflow_ends_with_the_crawl)
     pass(MINUTE);
     assert_int_equal(table->overflowing, 0);
     const struct flow flow = ask(action_in_any_order());
-    assert_false(flows_overflows(table, &flow));
+    assert_false(flows_overflows(table, &flow, 0));
 }
 
 TEST(a_table_of_garbage_mends_itself)
