@@ -10,6 +10,7 @@
 
 /* Each step takes a sixteenth. So a steady use of one core comes to this many milliseconds. */
 enum { FADE_DIVISOR = 16, ONE_CORE = FADE_DIVISOR * FLOWS_STEP, FADE_STEPS_MAX = 400 };
+enum { TIGHTENING_MAX = 16, KNOWN_TIGHTENING_MAX = 3 };
 enum { COST_GUESS = 20, COST_MAX = 10'000, COST_SMOOTHING = 8 };
 
 static constexpr float NEXT_TO_NOTHING = 0.01F;
@@ -100,6 +101,7 @@ bool flows_fade(struct kind_table *table, int64_t now)
     float left = 1;
     for (uint64_t step = 0; step < steps && step < FADE_STEPS_MAX; step++)
         left -= left / FADE_DIVISOR;
+    table->tightening = at_least_nothing(table->tightening * left);
     for (struct kind *kind = table->kinds; kind < table->kinds + KIND_PLACES; kind++) {
         if (kind->id != 0 || kind == &table->kinds[KIND_ROOT])
             fade_kind(kind, left);
@@ -153,7 +155,17 @@ static void share_out(const struct sharing *sharing, size_t place, float share, 
 
 static float share_of(const struct kind_table *table, enum standing standing)
 {
-    return standing_shares[standing] * (float)table->cores * ONE_CORE;
+    const float most = standing == STANDING_KNOWN ? KNOWN_TIGHTENING_MAX : TIGHTENING_MAX;
+    const float tightening = table->tightening < most ? table->tightening : most;
+    return standing_shares[standing] * (float)table->cores * ONE_CORE /
+           (tightening > 1 ? tightening : 1);
+}
+
+bool flows_tighten(struct kind_table *table)
+{
+    const float before = table->tightening > 1 ? table->tightening : 1;
+    table->tightening = before * 2 < TIGHTENING_MAX ? before * 2 : TIGHTENING_MAX;
+    return before < TIGHTENING_MAX;
 }
 
 void flows_share_out(struct kind_table *table, const struct kind_tree *tree, int64_t cores,

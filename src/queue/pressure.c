@@ -43,8 +43,7 @@ void pressure_classify(const struct room *room, struct seat *seat)
 /* A kind's cost is not known until a run has ended, and the first may be a long one. */
 static bool outstays_its_share(const struct room *room, const struct seat *seat)
 {
-    if (seat->state != SEAT_RUNNING || !seat->is_auto || seat->is_spare ||
-        pressure_time_left(room, false) == 0)
+    if (seat->state != SEAT_RUNNING || !seat->is_auto || seat->is_spare)
         return false;
     const int64_t age = room->now - min64(max64(seat->since, 0), room->now);
     return flows_overflows(&room->seats->kinds, &seat->flow, (float)age);
@@ -59,11 +58,8 @@ static void review_flows(struct room *room)
         flows_share_out(table, tree, room->seats->capacity.cores, room->now);
     free(tree);
     for (size_t i = 0; i < room->size; i++) {
-        struct seat *seat = room->taken[i];
-        if (is_waiting(seat->state))
-            pressure_classify(room, seat);
-        else if (outstays_its_share(room, seat))
-            room_demote(room, seat);
+        if (is_waiting(room->taken[i]->state))
+            pressure_classify(room, room->taken[i]);
     }
 }
 
@@ -119,6 +115,21 @@ static bool is_hopeless(const struct room *room)
            work > (float)ONSET_TIME * (float)room->seats->capacity.cores;
 }
 
+/* A request within its share should not have to wait. If one does, costs were underrated. */
+static void keep_the_way_clear(struct room *room)
+{
+    bool is_blocked = false;
+    for (size_t i = 0; i < room->size; i++) {
+        struct seat *seat = room->taken[i];
+        if (outstays_its_share(room, seat))
+            room_demote(room, seat);
+        is_blocked = is_blocked || (!seat->is_spare && is_held_back(room, seat, false) &&
+                                    seat->since <= room->now - WATCH_INTERVAL);
+    }
+    if (is_blocked && flows_tighten(&room->seats->kinds))
+        review_flows(room);
+}
+
 void pressure_watch(struct room *room)
 {
     struct seats *seats = room->seats;
@@ -135,6 +146,8 @@ void pressure_watch(struct room *room)
         else if (*last_calm <= room->now - ONSET_TIME || (!in_dry_run && is_hopeless(room)))
             press(room, in_dry_run);
     }
+    if (pressure_time_left(room, false) > 0)
+        keep_the_way_clear(room);
 }
 
 static bool can_be_shed(const struct room *room, const struct seat *seat)
