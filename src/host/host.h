@@ -71,8 +71,7 @@ struct database_state {
     _Atomic int64_t sweep_credit;
     _Atomic int64_t clock_offset; /* the store's time less the boot clock; 0 until it is known */
     int64_t clock_saved;
-    int64_t committed_us;
-    _Atomic uint64_t is_busy;
+    struct pace pace;
     _Atomic int64_t next_probe;
     _Atomic int64_t next_sync;
     _Atomic uint64_t synced; /* the table's `committed` at the last sync */

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/futex.h>
+#include <sched.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -13,6 +14,8 @@
 enum { LOOK_INTERVAL = 10 };
 
 enum { WAKE_ONE = 1, WAKE_ALL = 2 };
+
+enum { BRISK_PAUSE_US = 30, TURNS_BEFORE_SLEEP = 16 };
 
 static struct flock byte_of(uint32_t token)
 {
@@ -97,4 +100,27 @@ void lock_release(struct lock *lock)
 void lock_show_progress(struct lock *lock)
 {
     atomic_fetch_add_explicit(&lock->turns, 1, memory_order_relaxed);
+}
+
+void pace_begin_round(struct pace *pace)
+{
+    pace->is_brisk = pace->worked_us > clock_boot_us() - BRISK_PAUSE_US;
+}
+
+void pace_note_work(struct pace *pace)
+{
+    pace->worked_us = clock_boot_us();
+}
+
+bool pace_yield(const struct pace *pace, int turns)
+{
+    return pace->is_brisk && turns < TURNS_BEFORE_SLEEP && sched_yield() == 0;
+}
+
+void pace_let_others_join(const struct pace *pace, const struct lock *lock,
+                          const _Atomic uint64_t *done, uint64_t goal)
+{
+    int turns = 0;
+    while (*done < goal && (turns == 0 || lock->holder != 0) && pace_yield(pace, turns))
+        turns++;
 }

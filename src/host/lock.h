@@ -36,6 +36,25 @@ void lock_release(struct lock *lock);
 /* Keeps those who wait from giving up on a holder that has long work to do. */
 void lock_show_progress(struct lock *lock);
 
+/*
+ * Whether rounds of work that one does for all, such as commits, follow each other with no pause.
+ * If so, others that are ready to run have work to add, and a round is over sooner than a sleeper
+ * could be woken, so waiters yield. At other times they sleep, as the apps would get the core.
+ */
+struct pace {
+    _Atomic int64_t worked_us;
+    _Atomic uint64_t is_brisk;
+};
+
+void pace_begin_round(struct pace *pace);
+/* A pause would be counted from now. */
+void pace_note_work(struct pace *pace);
+/* For a waiter that has yielded `turns` times. False if it should sleep instead. */
+bool pace_yield(const struct pace *pace, int turns);
+/* Comes before lock_take_unless, and has its arguments. */
+void pace_let_others_join(const struct pace *pace, const struct lock *lock,
+                          const _Atomic uint64_t *done, uint64_t goal);
+
 /* Sleeps for up to `duration`, unless `*word` has changed from `seen`. It may wake early. */
 void word_wait(_Atomic uint32_t *word, uint32_t seen, int64_t duration);
 void word_wake(_Atomic uint32_t *word);

@@ -1,10 +1,9 @@
 /*
- * A thread that finds no leader becomes one: it runs every job that has queued in one transaction,
- * and then wakes their threads, and the first of those that have come since, to lead next.
+ * A thread queues its job. Whoever gets the lock runs all that have queued in one transaction, so
+ * the others need no turn of their own.
  */
 #include "store/redis/group.h"
 
-#include <pthread.h>
 #include <stdlib.h>
 
 #include "store/redis/redis.h"
@@ -12,14 +11,13 @@
 
 enum { SHORT_PATIENCE = 50, RETRY_INTERVAL = 1000 };
 
-enum waiter_state { WAITER_QUEUED, WAITER_LEADS, WAITER_DONE, WAITER_FAILED };
+enum waiter_state { WAITER_QUEUED, WAITER_FAILED, WAITER_DONE };
 
 struct waiter {
     job_function *job;
     void *context;
     struct waiter *next;
-    enum waiter_state state;
-    pthread_cond_t called;
+    _Atomic uint64_t state;
 };
 
 struct redis_group {
@@ -27,11 +25,9 @@ struct redis_group {
     struct redis *redis;
     bool is_hasty;
     _Atomic int64_t failed_at; /* 0 while it works for this process */
-
-    pthread_mutex_t lock; /* for the rest */
-    bool has_leader;
-    struct waiter *first;
-    struct waiter **last;
+    _Atomic(struct waiter *) queue;
+    struct pace pace;
+    struct lock lock; /* for `redis` */
 };
 
 static int64_t patience_of(const struct redis_group *group)
@@ -67,55 +63,39 @@ static bool commit(struct redis_group *group, const struct waiter *waiters)
     return result == COMMIT_WROTE || result == COMMIT_READ || fail(group);
 }
 
-static struct waiter *take_queue(struct redis_group *group)
+static void tell_all(struct waiter *waiters, enum waiter_state state)
 {
-    struct waiter *waiters = group->first;
-    group->first = nullptr;
-    group->last = &group->first;
-    return waiters;
+    while (waiters != nullptr) {
+        struct waiter *waiter = waiters;
+        waiters = waiter->next; /* a waiter is gone once it has been told */
+        waiter->state = state;
+    }
 }
 
-static void call(struct waiter *waiter, enum waiter_state state)
+static void run_queue(struct redis_group *group)
 {
-    waiter->state = state;
-    pthread_cond_signal(&waiter->called);
-}
-
-static void call_all(struct waiter *waiters, enum waiter_state state)
-{
-    for (struct waiter *waiter = waiters; waiter != nullptr; waiter = waiter->next)
-        call(waiter, state);
-}
-
-/* With the lock, which it lets go of meanwhile. */
-static void lead(struct redis_group *group)
-{
-    struct waiter *waiters = take_queue(group);
-    pthread_mutex_unlock(&group->lock);
+    pace_begin_round(&group->pace);
+    struct waiter *waiters = atomic_exchange(&group->queue, nullptr);
     const bool committed = commit(group, waiters);
-    pthread_mutex_lock(&group->lock);
-    if (!committed)
-        call_all(take_queue(group), WAITER_FAILED);
-    group->has_leader = group->first != nullptr;
-    if (group->has_leader)
-        call(group->first, WAITER_LEADS);
-    call_all(waiters, committed ? WAITER_DONE : WAITER_FAILED);
+    if (!committed) /* those who waited behind a failure do not each meet it again */
+        tell_all(atomic_exchange(&group->queue, nullptr), WAITER_FAILED);
+    tell_all(waiters, committed ? WAITER_DONE : WAITER_FAILED);
+    pace_note_work(&group->pace);
 }
 
 static bool submit(struct redis_group *group, job_function *job, void *context)
 {
-    struct waiter own = {.job = job, .context = context, .called = PTHREAD_COND_INITIALIZER};
-    pthread_mutex_lock(&group->lock);
-    *group->last = &own;
-    group->last = &own.next;
-    own.state = group->has_leader ? WAITER_QUEUED : WAITER_LEADS;
-    group->has_leader = true;
-    while (own.state == WAITER_QUEUED)
-        pthread_cond_wait(&own.called, &group->lock);
-    if (own.state == WAITER_LEADS)
-        lead(group);
-    pthread_mutex_unlock(&group->lock);
-    pthread_cond_destroy(&own.called);
+    static const struct member sole_member = {.fd = -1, .token = 1};
+    struct waiter own = {.job = job, .context = context, .next = group->queue};
+    while (!atomic_compare_exchange_weak(&group->queue, &own.next, &own))
+        continue;
+    pace_let_others_join(&group->pace, &group->lock, &own.state, WAITER_FAILED);
+    /* The holder's own patience with Redis bounds the wait. */
+    if (lock_take_unless(&group->lock, &sole_member, INT64_MAX, &own.state, WAITER_FAILED)) {
+        if (own.state == WAITER_QUEUED)
+            run_queue(group);
+        lock_release(&group->lock);
+    }
     return own.state == WAITER_DONE;
 }
 
@@ -151,11 +131,8 @@ struct redis_group *redis_group_open(const struct tier *tier, const struct redis
                                      atomic_bool *secret_changed)
 {
     struct redis_group *group = alloc_zeroed(1, sizeof *group);
-    *group = (struct redis_group){.tier = tier,
-                                  .redis = redis_open(settings, secret, secret_changed),
-                                  .is_hasty = is_hasty,
-                                  .lock = PTHREAD_MUTEX_INITIALIZER,
-                                  .last = &group->first};
+    *group = (struct redis_group){
+        .tier = tier, .redis = redis_open(settings, secret, secret_changed), .is_hasty = is_hasty};
     if (!redis_adopt_secret(group->redis, patience_of(group), secret))
         fail(group);
     return group;

@@ -15,7 +15,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -43,8 +42,6 @@ enum {
     PROBE_PATIENCE = 10,
     PROBE_PAUSE = 200,
     PROBE_PAUSE_FACTOR = 10,
-    BUSY_PAUSE_US = 30,
-    TURNS_BEFORE_SLEEP = 16,
     /* A commit also takes along what comes while it runs, but it must end. */
     ROUNDS_PER_COMMIT = 3,
 };
@@ -211,7 +208,7 @@ static int commit(struct sqlite *sqlite, bool must_write, int64_t patience)
 {
     struct database_state *state = sqlite->state;
     bool wrote = must_write;
-    state->is_busy = clock_boot_us() - state->committed_us < BUSY_PAUSE_US;
+    pace_begin_round(&state->pace);
     sqlite->count_changes.count = 0;
     arena_free(&sqlite->arena);
     int result = begin(sqlite, patience);
@@ -234,7 +231,7 @@ static int commit(struct sqlite *sqlite, bool must_write, int64_t patience)
     if (!wrote)
         return SQLITE_OK;
     sqlite->has_committed = true;
-    state->committed_us = clock_boot_us();
+    pace_note_work(&state->pace);
     tier_succeed(sqlite->options.tier);
     return consider_checkpoint(sqlite);
 }
@@ -303,24 +300,10 @@ static bool do_if_healthy(struct sqlite *sqlite, enum task task, uint64_t end, i
     return false;
 }
 
-/*
- * While commits follow each other with no pause, others that are ready to run have changes too, and
- * a commit is over sooner than a sleeper could be woken. At other times the apps would get the
- * core.
- */
-static void let_others_join(const struct sqlite *sqlite, uint64_t end)
-{
-    const struct database_state *state = sqlite->state;
-    for (int turn = 0; turn < TURNS_BEFORE_SLEEP && state->is_busy; turn++) {
-        if (sqlite->table->committed >= end || (turn > 0 && state->writer.holder == 0))
-            return;
-        sched_yield();
-    }
-}
-
 bool sqlite_commit(struct sqlite *sqlite, uint64_t end)
 {
-    let_others_join(sqlite, end);
+    struct database_state *state = sqlite->state;
+    pace_let_others_join(&state->pace, &state->writer, &sqlite->table->committed, end);
     return sqlite->table->committed >= end || do_if_healthy(sqlite, TASK_COMMIT, end, SQLITE_OK) ||
            sqlite->table->committed >= end;
 }
