@@ -137,13 +137,14 @@ def scrape(lab):
 
 
 def crowded_config(lab):
-    """The config of a store with a million clients, which is filled once in a run."""
-    for config in lab.common.glob("crowded-*/full.ini"):
-        return config
+    """A store with a million clients is filled once in a run. Its config names this lab's app."""
+    filled = next(lab.common.glob("crowded-*/filled"), None)
     config = lab.config(limit("1000/day") + "rate.paid = 10000/day",
-                        folder=make_folder(lab.common, "crowded"))
-    drive(lab, {"config": config}, clients=MILLION, threads=64, seconds=0, warm_up=0)
-    return config.rename(config.with_name("full.ini"))
+                        folder=filled.parent if filled else make_folder(lab.common, "crowded"))
+    if not filled:
+        drive(lab, {"config": config}, clients=MILLION, threads=64, seconds=0, warm_up=0)
+        config.with_name("filled").touch()
+    return config
 
 
 def million(lab):

@@ -155,7 +155,8 @@ def commands(lab):
 def reload_timer(lab, count):
     """Times a change of rate, from saving the file to the first answer that shows it."""
     config = lab.config(many_limits("100000/day", count))
-    port = servers.nginx(lab, {"app/s0/p0": servers.fcgilimit(lab, config)})
+    route = "rewrite ^ /ours break;" + servers.nginx_pass(servers.fcgilimit(lab, config))
+    port = servers.nginx(lab, {"app/s0/p0": route})
     amounts = itertools.count(100_001)
 
     def change():
