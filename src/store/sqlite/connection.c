@@ -43,8 +43,8 @@ static const char *const statement_texts[STATEMENTS] = {
     [SQL_BANS] = "SELECT * FROM records WHERE id BETWEEN ?1 AND ?2 AND expires > ?3",
     [SQL_BEGIN] = "BEGIN IMMEDIATE",
     [SQL_COMMIT] = "COMMIT",
-    [SQL_UPDATE] = "UPDATE OR FAIL records SET expires = ?2, record = ?3 WHERE id = ?1",
-    [SQL_INSERT] = "INSERT OR FAIL INTO records VALUES (?1, ?2, ?4, ?3)",
+    [SQL_PUT] = ("INSERT OR FAIL INTO records VALUES (?1, ?2, ?3, ?4)"
+                 "ON CONFLICT (id) DO UPDATE SET expires = ?2, record = ?4"),
     [SQL_SCAN] = "SELECT id, expires, family_id FROM records WHERE id >= ?1 ORDER BY id",
     [SQL_EXPIRE] = "DELETE FROM records WHERE id BETWEEN ?1 AND ?2 AND expires <= ?3",
     [SQL_SAVE_CLOCK] = "REPLACE INTO clock VALUES (1, ?1, ?2, ?3, ?4)",

@@ -12,8 +12,7 @@ enum statement {
     SQL_BANS,
     SQL_BEGIN, /* from here on, only a connection that may write has them */
     SQL_COMMIT,
-    SQL_UPDATE,
-    SQL_INSERT,
+    SQL_PUT,
     SQL_SCAN,
     SQL_EXPIRE,
     SQL_SAVE_CLOCK,

@@ -44,6 +44,7 @@ enum {
     PROBE_PAUSE_FACTOR = 10,
     /* A commit also takes along what comes while it runs, but it must end. */
     ROUNDS_PER_COMMIT = 3,
+    NO_ROW = -1,
 };
 
 struct sqlite {
@@ -84,23 +85,20 @@ static void change_count(struct sqlite *sqlite, int64_t family, int32_t change)
         (struct count_change){(uint32_t)family, change};
 }
 
-static int run_with_row(sqlite3_stmt *put, const struct row *row)
-{
-    sqlite3_bind_int64(put, 1, (int64_t)row->id);
-    sqlite3_bind_int64(put, 2, row->record.expires);
-    sqlite3_bind_blob(put, 3, row->record.bytes, row->record.size, SQLITE_STATIC);
-    return database_run(put);
-}
-
 static int save_row(struct sqlite *sqlite, const struct row *row)
 {
-    const int result = run_with_row(statement(sqlite, SQL_UPDATE), row);
-    if (result != SQLITE_OK || sqlite3_changes(sqlite->connection.db) > 0)
-        return result;
-    change_count(sqlite, row->family, 1);
-    sqlite_want_room(sqlite);
-    sqlite3_bind_int64(statement(sqlite, SQL_INSERT), 4, row->family);
-    return run_with_row(statement(sqlite, SQL_INSERT), row);
+    sqlite3_stmt *put = statement(sqlite, SQL_PUT);
+    sqlite3_bind_int64(put, 1, (int64_t)row->id);
+    sqlite3_bind_int64(put, 2, row->record.expires);
+    sqlite3_bind_int64(put, 3, row->family);
+    sqlite3_bind_blob(put, 4, row->record.bytes, row->record.size, SQLITE_STATIC);
+    sqlite3_set_last_insert_rowid(sqlite->connection.db, NO_ROW); /* an update leaves it */
+    const int result = database_run(put);
+    if (sqlite3_last_insert_rowid(sqlite->connection.db) != NO_ROW) {
+        change_count(sqlite, row->family, 1);
+        sqlite_want_room(sqlite);
+    }
+    return result;
 }
 
 static int save_changes(struct sqlite *sqlite, struct table_walk *walk, bool *wrote)
