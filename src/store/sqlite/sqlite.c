@@ -27,6 +27,8 @@ enum {
     CHECKPOINT_FRAMES = 8000,
     /* A process that finds nobody else connected reads the whole log, as plain CGI does. */
     CHECKPOINT_FRAMES_ALONE = 100,
+    /* Enough for another process to end a look-up. Otherwise a crawl keeps the log growing. */
+    CHECKPOINT_PATIENCE = 3,
     /* An outside reader keeps the log from being reused. Past this, fail before the disk does. */
     LOG_FRAMES_MAX = 500000,
     SWEEP_STEP = 256,
@@ -160,7 +162,7 @@ static int checkpoint(struct sqlite *sqlite, int mode)
     struct counters *connection = &sqlite->connection;
     int frames = 0;
     int copied = 0;
-    sqlite3_busy_timeout(connection->db, 0);
+    sqlite3_busy_timeout(connection->db, CHECKPOINT_PATIENCE);
     const int result = sqlite3_wal_checkpoint_v2(connection->db, nullptr, mode, &frames, &copied);
     /* What a reader holds back is tried again a good while later, not at every commit. */
     connection->frames = sqlite->state->checkpoint_due = copied < frames ? frames : 0;
@@ -239,7 +241,7 @@ static int try_task(struct sqlite *sqlite, enum task task, int64_t patience)
     const int result = connection_ready(&sqlite->connection, patience);
     if (result != SQLITE_OK || task == TASK_OPEN)
         return result;
-    return task == TASK_CHECKPOINT ? checkpoint(sqlite, SQLITE_CHECKPOINT_PASSIVE)
+    return task == TASK_CHECKPOINT ? checkpoint(sqlite, SQLITE_CHECKPOINT_FULL)
                                    : commit(sqlite, task == TASK_PROBE, patience);
 }
 
