@@ -4,6 +4,8 @@
 
 #include "store/sqlite/wal_batch.h"
 #include "util/file.h"
+#include "util/number.h"
+#include "util/thread.h"
 #include "visit.h"
 
 static const char *folder;
@@ -115,6 +117,47 @@ TEST(a_repeated_refusal_takes_no_lock)
     assert_int_equal(host_database(host)->writer.turns + host_table(host)->lock.turns, turns);
 }
 
+static atomic_bool has_read_enough;
+
+static void *keep_reading(void *)
+{
+    while (!has_read_enough)
+        sqlite_load(limiter.store->table.sqlite, &(struct row){.id = 2});
+    return nullptr;
+}
+
+static void put_row(struct txn *txn, void *row)
+{
+    txn_put(txn, row);
+}
+
+TEST(readers_that_share_a_transaction_miss_no_commit_and_leave_none_open)
+{
+    struct store *other = store_open(&config->store, STORE_ONCE);
+    pthread_t readers[4];
+    for (size_t i = 0; i < COUNT_OF(readers); i++)
+        assert_true(thread_start(&readers[i], keep_reading, nullptr));
+    int stale = 0;
+    for (int64_t version = 1; version <= 300; version++) {
+        struct row row = {.id = 1, .record.expires = NUMBER_HUGE - version};
+        stale += !store_run(other, put_row, &row) ||
+                 !sqlite_load(limiter.store->table.sqlite, &row) || !row.stored ||
+                 row.record.expires != NUMBER_HUGE - version;
+    }
+    has_read_enough = true;
+    for (size_t i = 0; i < COUNT_OF(readers); i++)
+        pthread_join(readers[i], nullptr);
+    assert_int_equal(stale, 0);
+    sqlite3 *db = nullptr;
+    sqlite3_open(config->store.path, &db);
+    sqlite3_exec(db, "SELECT * FROM clock", nullptr, nullptr, nullptr); /* opens the log */
+    assert_int_equal(
+        sqlite3_wal_checkpoint_v2(db, nullptr, SQLITE_CHECKPOINT_TRUNCATE, nullptr, nullptr),
+        SQLITE_OK);
+    sqlite3_close(db);
+    store_close(other);
+}
+
 static int64_t writes_so_far(void)
 {
     struct text figures = {};
@@ -165,6 +208,7 @@ int main(void)
         FIXTURE_TEST(the_wall_clock_bridges_a_reboot),
         FIXTURE_TEST(a_reboot_into_the_past_locks_nobody_out),
         FIXTURE_TEST(a_repeated_refusal_takes_no_lock),
+        FIXTURE_TEST(readers_that_share_a_transaction_miss_no_commit_and_leave_none_open),
         FIXTURE_TEST(a_commit_of_many_pages_is_one_write),
         FIXTURE_TEST(frames_that_are_held_back_can_be_read_and_synced),
     };

@@ -37,12 +37,13 @@ static const struct schema schema = {
     .steps = schema_steps,
 };
 
-/* The first two also fit version 1, which cannot be migrated while its disk is read-only. */
+/* The first four also fit version 1, which cannot be migrated while its disk is read-only. */
 static const char *const statement_texts[STATEMENTS] = {
     [SQL_GET] = "SELECT * FROM records WHERE id = ?1",
     [SQL_BANS] = "SELECT * FROM records WHERE id BETWEEN ?1 AND ?2 AND expires > ?3",
-    [SQL_BEGIN] = "BEGIN IMMEDIATE",
+    [SQL_BEGIN_READING] = "BEGIN",
     [SQL_COMMIT] = "COMMIT",
+    [SQL_BEGIN] = "BEGIN IMMEDIATE",
     [SQL_PUT] = ("INSERT OR FAIL INTO records VALUES (?1, ?2, ?3, ?4)"
                  "ON CONFLICT (id) DO UPDATE SET expires = ?2, record = ?4"),
     [SQL_SCAN] = "SELECT id, expires, family_id FROM records WHERE id >= ?1 ORDER BY id",

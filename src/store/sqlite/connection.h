@@ -10,8 +10,9 @@
 enum statement {
     SQL_GET,
     SQL_BANS,
-    SQL_BEGIN, /* from here on, only a connection that may write has them */
+    SQL_BEGIN_READING,
     SQL_COMMIT,
+    SQL_BEGIN, /* from here on, only a connection that may write has them */
     SQL_PUT,
     SQL_SCAN,
     SQL_EXPIRE,

@@ -56,10 +56,12 @@ struct sqlite {
     atomic_bool checkpoint_wanted;
     atomic_bool has_committed;
     int64_t next_sweep; /* the keeper's */
+    atomic_int waiting_readers;
 
     pthread_mutex_t mutex; /* for the rest */
     struct counters connection;
     int64_t next_open; /* to read, after that has failed */
+    uint64_t snapshot; /* the table's `committed` before the open read transaction began */
     /* What the transaction will do to the bucket counts, once it has been committed. */
     struct arena arena;
     struct {
@@ -250,11 +252,19 @@ static bool is_damage(int result)
     return result == SQLITE_CORRUPT || result == SQLITE_NOTADB;
 }
 
+static int end_reading(struct sqlite *sqlite)
+{
+    sqlite3 *db = sqlite->connection.db;
+    const bool is_reading = db != nullptr && !sqlite3_get_autocommit(db);
+    return is_reading ? database_run(statement(sqlite, SQL_COMMIT)) : SQLITE_OK;
+}
+
 /* With the writer lock, which it releases. `found` is the result of a read that led to this. */
 static bool do_task(struct sqlite *sqlite, enum task task, int64_t patience, int found)
 {
     struct counters *connection = &sqlite->connection;
     pthread_mutex_lock(&sqlite->mutex);
+    end_reading(sqlite);
     int result = is_damage(found) && connection_may_write(connection)
                      ? found
                      : try_task(sqlite, task, patience);
@@ -383,16 +393,48 @@ void sqlite_tend(struct sqlite *sqlite)
     }
 }
 
-/* Takes the mutex. If the connection could not be opened, it is not current. */
+static void join_readers(struct sqlite *sqlite)
+{
+    sqlite->waiting_readers++;
+    pthread_mutex_lock(&sqlite->mutex);
+    sqlite->waiting_readers--;
+}
+
+/* The last to leave ends the transaction, which would hold up checkpoints. */
+static void leave_readers(struct sqlite *sqlite)
+{
+    if (sqlite->waiting_readers == 0)
+        end_reading(sqlite);
+    else /* a queue of readers is no pause, and the next commit should wait for their changes */
+        pace_note_work(&sqlite->state->pace);
+    pthread_mutex_unlock(&sqlite->mutex);
+}
+
+/*
+ * A transaction costs more than a look-up, so readers that wait together share one. It serves until
+ * `committed` moves, since no later change can leave the table before then.
+ */
+static int share_transaction(struct sqlite *sqlite)
+{
+    const uint64_t committed = sqlite->table->committed;
+    const int result = committed != sqlite->snapshot ? end_reading(sqlite) : SQLITE_OK;
+    if (result != SQLITE_OK || sqlite->waiting_readers == 0 ||
+        !sqlite3_get_autocommit(sqlite->connection.db))
+        return result;
+    sqlite->snapshot = committed;
+    return database_run(statement(sqlite, SQL_BEGIN_READING));
+}
+
+/* Joins the readers. If the connection could not be opened, it is not current. */
 static void lock_for_reading(struct sqlite *sqlite, int found)
 {
     struct counters *connection = &sqlite->connection;
-    pthread_mutex_lock(&sqlite->mutex);
+    join_readers(sqlite);
     if (found == SQLITE_OK && connection_is_current(connection))
         return;
-    pthread_mutex_unlock(&sqlite->mutex);
+    leave_readers(sqlite);
     do_if_healthy(sqlite, TASK_OPEN, UINT64_MAX, found);
-    pthread_mutex_lock(&sqlite->mutex);
+    join_readers(sqlite);
     if (!connection_is_current(connection) && clock_boot() >= sqlite->next_open &&
         connection_open_to_read(connection) != SQLITE_OK)
         sqlite->next_open = clock_boot() + PROBE_PAUSE;
@@ -407,6 +449,9 @@ struct query {
 
 static int run_query(struct sqlite *sqlite, const struct query *query)
 {
+    const int result = share_transaction(sqlite);
+    if (result != SQLITE_OK)
+        return result;
     sqlite3_stmt *select = statement(sqlite, query->statement);
     for (int i = 0; i < sqlite3_bind_parameter_count(select); i++)
         sqlite3_bind_int64(select, i + 1, query->arguments[i]);
@@ -437,7 +482,7 @@ static bool read_rows(struct sqlite *sqlite, const struct query *query)
                           database_problem(connection->db, result));
             connection_close(connection);
         }
-        pthread_mutex_unlock(&sqlite->mutex);
+        leave_readers(sqlite);
     }
     return result == SQLITE_OK;
 }
@@ -470,7 +515,7 @@ int64_t sqlite_clock_offset(struct sqlite *sqlite)
         return sqlite->connection.clock_offset;
     if (sqlite->state->clock_offset == 0) {
         lock_for_reading(sqlite, SQLITE_OK);
-        pthread_mutex_unlock(&sqlite->mutex);
+        leave_readers(sqlite);
     }
     return connection_agree_on_clock(&sqlite->connection, clock_wall() - clock_boot());
 }
