@@ -58,10 +58,9 @@ static void correct_all(struct txn *txn, void *context)
 }
 
 /* Stores the corrections, and then revises a copy of their decision by them. */
-static void apply(struct settling *settling, struct decision *copy)
+static void apply(struct settling *settling, struct decision *copy, typeof(store_amend) *amend)
 {
-    if (settling->count == 0 ||
-        !store_amend(copy->limiter->store, copy->tier, correct_all, settling))
+    if (settling->count == 0 || !amend(copy->limiter->store, copy->tier, correct_all, settling))
         return;
     struct ruling *rulings = decision_revise(copy);
     for (size_t i = 0; i < settling->count; i++) {
@@ -106,7 +105,7 @@ struct settlement limiter_settle(const struct settlement *earlier, const struct 
                 (struct correction){.ruling = i, .cost = cost, .refunded = refunded};
     }
     struct settlement settlement = {*decision, is_final};
-    apply(&settling, &settlement.decision);
+    apply(&settling, &settlement.decision, store_amend);
     return settlement;
 }
 
@@ -118,6 +117,6 @@ struct decision limiter_cancel(const struct decision *decision)
             *ARENA_APPEND(decision->arena, &settling) = (struct correction){.ruling = i};
     }
     struct decision cancelled = *decision;
-    apply(&settling, &cancelled);
+    apply(&settling, &cancelled, store_give_back);
     return cancelled;
 }

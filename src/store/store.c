@@ -27,6 +27,8 @@ static void *keep(void *argument)
         if (HAVE_HIREDIS && store->redis != nullptr && redis_group_is_failing(store->redis))
             redis_group_probe(store->redis);
     }
+    /* What store_give_back has left must not be lost to a reboot. */
+    sqlite_commit(store->table.sqlite, host_table(store->host)->changed);
     return nullptr;
 }
 
@@ -231,6 +233,12 @@ bool store_amend(struct store *store, enum tier_name tier, job_function *job, vo
 {
     return store_run_on(store, tier, job, context) != STORE_FAILED ||
            (tier == TIER_SQLITE && run_uncommitted(store, job, context));
+}
+
+bool store_give_back(struct store *store, enum tier_name tier, job_function *job, void *context)
+{
+    return tier == TIER_SQLITE && store->has_keeper ? run_uncommitted(store, job, context)
+                                                    : store_amend(store, tier, job, context);
 }
 
 bool store_run(struct store *store, job_function *job, void *context)

@@ -60,7 +60,9 @@ enum store_result store_run_on(struct store *store, enum tier_name tier, job_fun
                                void *context);
 /* Runs a job that amends what an earlier one did on `tier`. False if it had no effect. */
 bool store_amend(struct store *store, enum tier_name tier, job_function *job, void *context);
-/* The same, on the first tier. If it is false, see store_problem. */
+/* The same, but it may leave the commit to the next request or the keeper. It counts at once. */
+bool store_give_back(struct store *store, enum tier_name tier, job_function *job, void *context);
+/* As store_amend, on the first tier. If it is false, see store_problem. */
 bool store_run(struct store *store, job_function *job, void *context);
 /* Tries a write on each tier, so that store_problem is up to date. */
 void store_probe(struct store *store);

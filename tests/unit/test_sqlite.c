@@ -117,6 +117,17 @@ TEST(a_repeated_refusal_takes_no_lock)
     assert_int_equal(host_database(host)->writer.turns + host_table(host)->lock.turns, turns);
 }
 
+TEST(what_is_given_back_counts_at_once_and_is_saved_when_the_worker_ends)
+{
+    const struct limiter worker = {config, store_open(&config->store, STORE_RESIDENT)};
+    assert_int_equal(visit_many(&worker, ANN, 2), 2);
+    visit_turn_away(visit(&worker, ANN, "/"));
+    assert_int_equal(visit_many(&limiter, ANN, 2), 1);
+    visit_turn_away(visit(&worker, BOB, "/"));
+    store_close(worker.store);
+    assert_false(table_has_changes(host_table(limiter.store->host)));
+}
+
 static atomic_bool has_read_enough;
 
 static void *keep_reading(void *)
@@ -208,6 +219,7 @@ int main(void)
         FIXTURE_TEST(the_wall_clock_bridges_a_reboot),
         FIXTURE_TEST(a_reboot_into_the_past_locks_nobody_out),
         FIXTURE_TEST(a_repeated_refusal_takes_no_lock),
+        FIXTURE_TEST(what_is_given_back_counts_at_once_and_is_saved_when_the_worker_ends),
         FIXTURE_TEST(readers_that_share_a_transaction_miss_no_commit_and_leave_none_open),
         FIXTURE_TEST(a_commit_of_many_pages_is_one_write),
         FIXTURE_TEST(frames_that_are_held_back_can_be_read_and_synced),
