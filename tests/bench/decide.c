@@ -36,6 +36,7 @@ static const char usage[] =
     "With --config only:\n"
     "  --sections N    spread the clients over the paths /app/s0/p0 to /app/s(N-1)/p4\n"
     "  --keys N        send API keys, out of bench-key-0 to bench-key-(N-1)\n"
+    "  --cancel N      give back what N% of the clients are charged, as when the queue is full\n"
     "  --history N     first give client 0 a sliding log of N entries, 1 ms apart\n";
 
 struct tally {
@@ -247,6 +248,7 @@ static void read_options(int argc, char **argv)
         {"flood", nullptr, &options.flood, 1},
         {"sections", nullptr, &options.sections, 1},
         {"keys", nullptr, &options.keys, 1},
+        {"cancel", nullptr, &options.cancel, 1},
         {"history", nullptr, &options.history, 1},
     };
     struct option known[COUNT_OF(table) + 2] = {[COUNT_OF(table)] = {"skip-fill", .val = 's'}};
@@ -273,7 +275,8 @@ static bool options_agree(void)
     if (options.config != nullptr)
         return script->socket == nullptr;
     return script->socket != nullptr && script->sha != nullptr && script->amount != nullptr &&
-           script->window != nullptr && options.sections + options.keys + options.history == 0;
+           script->window != nullptr &&
+           options.sections + options.keys + options.cancel + options.history == 0;
 }
 
 int main(int argc, char **argv)

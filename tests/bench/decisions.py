@@ -134,6 +134,9 @@ def scrape(lab):
         # A file that nothing left would grow by 50%. Its high-water mark moves a little anyway.
         yield Row(f"{algorithm}, a scrape, late growth of {median(size):.1f} MB", median(growth),
                   "%", at_most=10, rounds={"ours": growth})
+        results = lab.rounds(*(partial(drive_ours, lab, limit("60/min", algorithm), clients=0,
+                                       cancel=share) for share in (100, 0)))
+        yield ratio_row(f"{algorithm}, a scrape, all turned away", results, beside="all let in")
 
 
 def crowded_config(lab):

@@ -17,6 +17,7 @@ struct options {
     int64_t sections;
     int64_t keys;
     int64_t history;
+    int64_t cancel; /* in percent */
     bool skip_fill;
 };
 

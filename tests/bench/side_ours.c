@@ -124,7 +124,8 @@ static struct outline decide(const struct caller_request *asked, unsigned how)
     struct request request;
     request_init(&request, &arena, params, false);
     const struct decision decision = limiter_decide(&limiter, &request, how);
-    limiter_tally(&(struct admission){.decision = decision});
+    const bool cancels = asked->client % 100 < options->cancel;
+    limiter_tally(&(struct admission){.decision = cancels ? limiter_cancel(&decision) : decision});
     insist_on_real(&decision);
     const struct reading *reading = &decision.rulings.items[0].own;
     const struct outline outline = {decision.answer == ANSWER_PASS, reading->bucket,
