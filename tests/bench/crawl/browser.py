@@ -1,6 +1,5 @@
 """A client's address, headers and cookies, and what it does about a page that tells it to wait."""
 
-import html
 import itertools
 import re
 from html.parser import HTMLParser
@@ -73,7 +72,7 @@ class Form(HTMLParser):
 
 def resolve(url, link):
     """The URL that a link on a page leads to. It starts with a slash if it is on this site."""
-    whole = urljoin(f"http://{HOST}{url}", html.unescape(link)).partition("#")[0]
+    whole = urljoin(f"http://{HOST}{url}", link).partition("#")[0]
     return whole.removeprefix(f"http://{HOST}").replace(" ", "%20")
 
 

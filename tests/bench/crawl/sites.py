@@ -32,6 +32,8 @@ pm.max_spare_servers = 3
 php_admin_value[session.save_path] = {folder}
 ; The feed sets off so many warnings that nginx would answer 502, on the bare site too.
 php_admin_flag[log_errors] = off
+; With it, five times the capacity is more requests than two cores can make and refuse.
+php_admin_flag[opcache.enable] = off
 """
 NGINX = r"""
 daemon off;

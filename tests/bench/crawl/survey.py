@@ -1,5 +1,6 @@
 """What is learnt from the bare site: its links, its capacity, and its answers when it is idle."""
 
+import html
 import itertools
 import os
 import random
@@ -38,7 +39,8 @@ def fetch(url, body=None):
 def links_in(app, url, answer):
     if answer.status != 200 or "html" not in answer.header("content-type"):
         return []
-    links = {resolve(url, link) for _, link in LINK.findall(answer.body.decode("latin-1"))}
+    links = {resolve(url, html.unescape(link))
+             for _, link in LINK.findall(answer.body.decode("latin-1"))}
     return sorted(link for link in links if re.match(app.links, link))
 
 
