@@ -46,6 +46,9 @@ static void print_for_people(struct arena *arena, const struct overview *overvie
         if (view->limit->is_auto)
             printf("Capacity (%s): %s.\n", view->limit->name, describe_capacity(arena, view));
     }
+    if (overview->spool_bytes > 0)
+        printf("Spooled for slow clients: %s.\n",
+               describe_amount(arena, overview->spool_bytes, UNIT_BYTES));
     if (overview->crowd.pressed_for >= 0)
         printf("Under pressure since %s. Flows that ask for more than their share: %s.\n",
                format_time(arena, overview->wall - overview->crowd.pressed_for),
@@ -117,6 +120,7 @@ static void print_json(const struct overview *overview)
     json_integer(&json, "overflowing_flows", overview->crowd.overflowing_flows);
     json_integer(&json, "banned", overview->banned);
     json_integer(&json, "store_bytes", overview->store_bytes);
+    json_integer(&json, "spool_bytes", overview->spool_bytes);
     json_open_array(&json, "stores");
     for (size_t i = 0; i < overview->stores.count; i++) {
         const struct store_view *store = &overview->stores.items[i];

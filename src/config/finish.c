@@ -2,10 +2,14 @@
 #include <string.h>
 
 #include "config/settings.h"
+#include "util/clock.h"
 #include "util/file.h"
 #include "util/number.h"
 
 enum { QUEUE_PER_SLOT = 10, SLOT_QUEUE_MAX = 1000000 };
+
+/* The bare server would get round to it too. nginx gives up after a minute. */
+static constexpr int64_t AUTO_WAIT = 45 * SECOND;
 
 static bool has(const struct loader *loader, const char *setting)
 {
@@ -97,6 +101,8 @@ static void finish_limit(struct loader *loader, struct limit *limit)
         *c = ascii_lower(*c);
     limit->name_id = hash_bytes(0, name, strlen(name));
     limit->is_auto = limit->concurrent == CONCURRENT_AUTO;
+    if (limit->is_auto && !has(loader, "wait") && limit->algorithm != LEAKY_BUCKET)
+        limit->wait = AUTO_WAIT;
     limit->has_on_error = has(loader, "on_error");
     limit->slot_queue = has(loader, "queue") ? min64(limit->queue, SLOT_QUEUE_MAX)
                                              : QUEUE_PER_SLOT * limit->concurrent;

@@ -92,7 +92,7 @@ void outbox_check_client(struct exchange *exchange)
         give_up(exchange, "the web server ended the request");
     else if (exchange->is_blocked &&
              clock_boot() - exchange->lingerer.last_heard >= exchange->patience)
-        give_up(exchange, "its client took nothing for client_timeout");
+        give_up(exchange, "the web server took nothing of it for client_timeout");
 }
 
 void outbox_wait(struct exchange *exchange, int64_t patience)

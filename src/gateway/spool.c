@@ -81,7 +81,8 @@ bool spool_spill(struct spool *spool)
 
 const char *spool_problem(void)
 {
-    return errno == OVER_A_LIMIT ? "the spool or its disk is too full" : strerror(errno);
+    return errno == OVER_A_LIMIT ? "the spool, its client's part of it, or its disk is too full"
+                                 : strerror(errno);
 }
 
 static void close_file(struct spool *spool)

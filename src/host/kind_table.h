@@ -10,7 +10,7 @@ enum {
     KIND_SETS = 512,
     KIND_WAYS = 8,
     KIND_ROOT = KIND_SETS * KIND_WAYS, /* its place comes after the sets */
-    KIND_PLACES,
+    KIND_PLACES = KIND_ROOT + 1,
     KIND_DEPTH_MAX = 18,
     LAST_ASKERS = 4096,
     ALLOWANCE_SETS = 1024,
@@ -37,7 +37,8 @@ struct kind {
     uint8_t is_fixed;  /* its last word is one of ours, such as the wildcard */
     uint8_t children;
     uint8_t proven_children;
-    float cost; /* of a request, on average; 0 until one has ended */
+    float cost;         /* of a request, on average; 0 until one has ended */
+    uint32_t kibibytes; /* the most memory that a CGI program took for it; 0 until one has ended */
     struct flow_account flows[STANDINGS];
 };
 

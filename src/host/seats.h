@@ -33,6 +33,7 @@ struct seat {
     _Atomic int32_t group; /* of its CGI program's processes, once that has started */
     uint64_t pid_namespace;
     uint64_t ticket;
+    uint64_t program;    /* the hash of its CGI program, if it has an automatic claim; else 0 */
     uint64_t client;     /* its cookie, or else as `address` */
     uint64_t address;    /* its key, user or address */
     int64_t known_since; /* the age of its cookie, as a time; 0 for all others */
@@ -65,11 +66,10 @@ struct seats {
     uint32_t used;    /* the seats from here on are free, whatever they say */
     uint32_t lookout; /* the waiter that watches the machine for all */
     uint64_t tickets;
-    _Atomic int64_t looked;       /* when the seats of dead processes were last freed */
-    _Atomic int64_t visited;      /* when a waiter last set out to do that */
-    _Atomic int64_t next_reading; /* of the machine */
-    int64_t spare_used;           /* when a program last started beside the slots */
-    int64_t last_size; /* of the program that was asked for last, or 0 for a FastCGI app */
+    _Atomic int64_t looked;        /* when the seats of dead processes were last freed */
+    _Atomic int64_t visited;       /* when a waiter last set out to do that */
+    _Atomic int64_t next_reading;  /* of the machine */
+    int64_t spare_used;            /* when a program last started beside the slots */
     _Atomic int64_t pressed_until; /* by the boot clock. It may be read with no lock */
     _Atomic int64_t dry_pressed_until;
     int64_t pressed_since;

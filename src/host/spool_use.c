@@ -68,6 +68,16 @@ static struct spool_share *new_share(struct spool_use *use, const struct member 
     return share;
 }
 
+int64_t spool_use_total(const struct spool_use *use)
+{
+    int64_t total = 0;
+    for (const struct spool_share *share = use->shares; share < use->shares + SPOOL_SHARES_MAX;
+         share++)
+        total +=
+            share->owner != 0 ? max64(min64(share->size, NUMBER_HUGE / SPOOL_SHARES_MAX), 0) : 0;
+    return total;
+}
+
 bool spool_use_grow(struct spool_use *use, const struct member *self, const struct spool_wish *wish,
                     struct spool_share **share)
 {
@@ -85,6 +95,8 @@ bool spool_use_grow(struct spool_use *use, const struct member *self, const stru
         granted = *share != nullptr || (*share = new_share(use, self, wish)) != nullptr;
         if (granted)
             (*share)->size += wish->more;
+    } else if (own > 0 && !wish->is_answer) {
+        (*share)->size = 0; /* it will be refused, and must not take a rival down with it */
     }
     lock_release(&use->lock);
     return granted;

@@ -28,6 +28,8 @@ struct spool_wish {
 
 /* The most that a spool of this size takes of one body, or of one answer. */
 int64_t spool_request_limit(int64_t limit, bool is_answer);
+/* The bytes that the host keeps on disk. It takes no lock. */
+int64_t spool_use_total(const struct spool_use *use);
 /*
  * False if a limit is in the way. Otherwise it adds to `*share`, which starts as nullptr.
  * With no `share`, it only asks.

@@ -10,8 +10,11 @@
 /* Nobody can know when a slot will be free. */
 static constexpr int64_t BUSY_RETRY = SECOND;
 
-/* Apache has 150 workers by default, and they also serve everything that is not ours. */
-enum { SERVER_WORKERS_HELD_MAX = 90 };
+/*
+ * Apache has 150 workers by default, and they also serve everything that is not ours. One browser
+ * may ask for this many at once.
+ */
+enum { SERVER_WORKERS_HELD_MAX = 100 };
 
 /* What a request asks of the queue, and on behalf of which readings. */
 struct needs {
@@ -163,7 +166,6 @@ static struct admission let_in(const struct decision *decision, const struct nee
         .decision = *decision,
         .seat = seating->seat,
         .waited = seating->waited,
-        .program = needs->wish.program,
         .awaits_taking = needs->is_auto && needs->terms->fastcgi != nullptr,
     };
     for (size_t i = 0; i < needs->wish.claim_count; i++) {
@@ -229,7 +231,7 @@ struct admission limiter_admit(const struct decision *decision, const struct adm
 
 void limiter_note_started(const struct admission *admission, pid_t group)
 {
-    if (admission->program != 0)
+    if (admission->seat != nullptr)
         slots_note_group(admission->seat, group);
 }
 
@@ -248,6 +250,5 @@ void limiter_note_taken(const struct admission *admission)
 void limiter_leave(const struct admission *admission, int64_t memory)
 {
     if (admission->seat != nullptr)
-        slots_leave(admission->decision.limiter->store->host, admission->seat, admission->program,
-                    memory);
+        slots_leave(admission->decision.limiter->store->host, admission->seat, memory);
 }

@@ -24,7 +24,6 @@ struct admission {
     struct seat *seat;  /* that holds its slots, or nullptr */
     bool waited;        /* for them */
     bool was_abandoned; /* by its client, while it waited */
-    uint64_t program;
     bool awaits_taking; /* a slot would be freed by limiter_note_taken */
 };
 

@@ -6,8 +6,6 @@
 static constexpr int64_t MEGABYTE = INT64_C(1) << 20;
 /* What one large page needed is expected of the program's others for a good while. */
 static constexpr int64_t SIZE_HALF_LIFE = 10 * MINUTE;
-/* A small script, with our thread and the kernel's own share. */
-static constexpr int64_t SIZE_LEAST = 2 * MEGABYTE;
 /* A tenth of the memory is left alone, for the cache and for all else, but no more than this. */
 static constexpr int64_t MEMORY_KEPT_MAX = 512 * MEGABYTE;
 

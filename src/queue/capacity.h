@@ -7,6 +7,9 @@
 /* The machine is read at most this often. */
 enum { CAPACITY_INTERVAL = 50 };
 
+/* The bytes for a small script, with our thread and the kernel's own share. */
+constexpr int64_t SIZE_LEAST = 2 << 20;
+
 /* Takes in a reading, made while programs that need `promised` bytes were running. */
 void capacity_update(struct capacity *capacity, const struct machine *machine, int64_t promised,
                      int64_t now);

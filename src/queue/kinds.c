@@ -146,6 +146,24 @@ struct kind_path kinds_find(struct kind_table *table, const struct words *words,
     return path;
 }
 
+int64_t kinds_size(struct kind_table *table, const struct kind_path *path, int64_t of_program)
+{
+    for (size_t depth = path_size(path); depth-- > WORDS_UP_TO_SCRIPT + 1;) {
+        const int64_t kibibytes = kind_at(table, path, depth)->kibibytes;
+        if (kibibytes > 0)
+            return min64(kibibytes * 1024, of_program);
+    }
+    return of_program;
+}
+
+void kinds_learn_size(struct kind_table *table, const struct kind_path *path, int64_t size)
+{
+    for (size_t depth = 0; depth < path_size(path); depth++) {
+        struct kind *kind = kind_at(table, path, depth);
+        kind->kibibytes = (uint32_t)max64(kind->kibibytes, min64(size / 1024, UINT32_MAX));
+    }
+}
+
 static bool lives_on(const struct kind_table *table, const struct kind *kind, int64_t now)
 {
     const struct kind *parent = &table->kinds[kind->parent % KIND_PLACES];

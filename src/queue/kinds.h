@@ -7,6 +7,10 @@
 struct kind_path kinds_find(struct kind_table *table, const struct words *words, uint32_t asker,
                             int64_t now);
 
+/* The bytes that a run of this kind is expected to need, which is no more than `of_program`. */
+int64_t kinds_size(struct kind_table *table, const struct kind_path *path, int64_t of_program);
+void kinds_learn_size(struct kind_table *table, const struct kind_path *path, int64_t size);
+
 /* The kinds as a tree. A list ends with KIND_ROOT. */
 struct kind_tree {
     uint16_t first_child[KIND_PLACES];

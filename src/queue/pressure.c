@@ -8,6 +8,7 @@
 /* A crowd that has waited for this long is no burst. */
 static constexpr int64_t ONSET_TIME = 1500;
 static constexpr int64_t LASTING_TIME = 10 * SECOND;
+static constexpr int64_t LONE_PATIENCE = 10 * SECOND;
 
 enum {
     WATCH_INTERVAL = 50,
@@ -168,8 +169,10 @@ void pressure_shed(struct room *room)
         return;
     for (size_t i = 0; i < room->size; i++) {
         struct seat *seat = room->taken[i];
-        if (seat->may_get_page && seat->since <= room->now - PAGE_PATIENCE &&
-            can_be_shed(room, seat))
+        const bool is_due_a_page = seat->may_get_page && seat->since <= room->now - PAGE_PATIENCE;
+        if (is_due_a_page
+                ? can_be_shed(room, seat)
+                : seat->since <= room->now - LONE_PATIENCE && is_lone_and_spare(room, seat, 0))
             room_move(room, seat, SEAT_DROPPED);
     }
     const int64_t cores = min64(max64(room->seats->capacity.cores, 1), LONE_WAITERS_MAX);

@@ -181,6 +181,14 @@ struct seat *room_add(struct room *room, const struct seat *seat)
     return room->taken[room->size++] = place;
 }
 
+void room_expect_size(const struct room *room, struct seat *seat)
+{
+    struct seats *seats = room->seats;
+    if (seat->program != 0)
+        seat->size = kinds_size(&seats->kinds, &seat->flow.path,
+                                capacity_size(&seats->capacity, seat->program));
+}
+
 /* An owner may free its seat at any time, with no lock. Then this does nothing. */
 void room_move(struct room *room, struct seat *seat, enum seat_state to)
 {

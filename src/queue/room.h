@@ -33,6 +33,8 @@ bool room_needs_a_visit(struct seats *seats);
 
 /* Gives `seat` a place, and returns that. nullptr if there is none. */
 struct seat *room_add(struct room *room, const struct seat *seat);
+/* Sets the memory that a seat which does not yet run will need, by all that is known now. */
+void room_expect_size(const struct room *room, struct seat *seat);
 /* Moves a waiting seat on. */
 void room_move(struct room *room, struct seat *seat, enum seat_state to);
 /* Lets a running seat's automatic slots go. */

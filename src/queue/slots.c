@@ -91,6 +91,7 @@ static void join_flow(struct room *room, struct seat *seat, const struct seat_wi
     }
     flows_ask(&seats->kinds, flow);
     pressure_classify(room, seat);
+    room_expect_size(room, seat);
 }
 
 static struct seat *take_seat(const struct visit *visit, struct room *room)
@@ -106,14 +107,11 @@ static struct seat *take_seat(const struct visit *visit, struct room *room)
         .client = wish->client,
         .address = wish->client,
         .may_get_page = wish->may_get_page,
-        .size = wish->program != 0 ? capacity_size(&room->seats->capacity, wish->program) : 0,
+        .program = wish->program,
     };
     memcpy(seat.claims, wish->claims, wish->claim_count * sizeof *wish->claims);
-    for (size_t i = 0; i < wish->claim_count; i++) {
-        if (wish->claims[i].is_auto)
-            room->seats->last_size = seat.size;
+    for (size_t i = 0; i < wish->claim_count; i++)
         seat.is_auto = seat.is_auto || (wish->claims[i].is_auto && !wish->claims[i].is_dry);
-    }
     if (wish->claim_count > 0)
         join_flow(room, &seat, wish);
     return room_add(room, &seat);
@@ -312,7 +310,7 @@ struct seating slots_enter(struct host *host, const struct seat_wish *wish, int6
     wait_for_turn(&visit);
     struct seating *seating = &visit.seating;
     if (seating->end == SEATING_ABANDONED) /* it may have been the lookout, or just got a slot */
-        slots_leave(host, seating->seat, 0, 0);
+        slots_leave(host, seating->seat, 0);
     else if (seating->end != SEATING_RUNS && seating->seat != nullptr)
         seating->seat->state = SEAT_FREE;
     if (seating->end != SEATING_RUNS)
@@ -342,8 +340,19 @@ void slots_step_aside(struct host *host, struct seat *seat)
     room_leave(&room);
 }
 
-void slots_leave(struct host *host, struct seat *seat, uint64_t program, int64_t size)
+static void learn_size(struct room *room, uint64_t program, const struct flow *flow, int64_t size)
 {
+    capacity_learn_size(&room->seats->capacity, program, size, room->now);
+    kinds_learn_size(&room->seats->kinds, &flow->path, max64(size, SIZE_LEAST));
+    for (size_t i = 0; i < room->size; i++) {
+        if (room->taken[i]->program == program && is_waiting(room->taken[i]->state))
+            room_expect_size(room, room->taken[i]);
+    }
+}
+
+void slots_leave(struct host *host, struct seat *seat, int64_t size)
+{
+    const uint64_t program = seat->program;
     const struct flow flow = seat->flow;
     const int64_t cost = seat->cost;
     seat->state = SEAT_FREE;
@@ -353,9 +362,23 @@ void slots_leave(struct host *host, struct seat *seat, uint64_t program, int64_t
     if (cost > 0)
         flows_settle(&room.seats->kinds, &flow, cost);
     if (program != 0 && size > 0)
-        capacity_learn_size(&room.seats->capacity, program, size, room.now);
+        learn_size(&room, program, &flow, size);
     move_on(&room);
     room_leave(&room);
+}
+
+/* The largest that waits for the machine, or else the largest that runs. nullptr if it is idle. */
+static const struct seat *most_telling_seat(const struct room *room)
+{
+    const struct seat *telling = nullptr;
+    for (size_t i = 0; i < room->size; i++) {
+        const struct seat *seat = room->taken[i];
+        const int by_waiting =
+            telling != nullptr ? is_waiting(seat->state) - is_waiting(telling->state) : 1;
+        if (seat->is_auto && (by_waiting > 0 || (by_waiting == 0 && seat->size > telling->size)))
+            telling = seat;
+    }
+    return telling;
 }
 
 static void add_capacity(const struct room *room, int64_t beside, struct crowd *crowd)
@@ -367,12 +390,13 @@ static void add_capacity(const struct room *room, int64_t beside, struct crowd *
     }
     crowd->cores = capacity.cores;
     crowd->capacity = capacity_slots(&capacity) + beside;
-    crowd->program_size = room->seats->last_size;
+    const struct seat *telling = most_telling_seat(room);
+    crowd->program_size = telling != nullptr ? telling->size : 0;
     crowd->bound = capacity.has_cpu_quota ? BOUND_BY_QUOTA : BOUND_BY_CORES;
     if (capacity.is_pressed && crowd->running > 0)
         crowd->bound = BOUND_BY_PRESSURE;
     if (crowd->program_size <= 0) {
-        crowd->bound = room->seats->capacity.read_at != 0 ? BOUND_BY_POOL : crowd->bound;
+        crowd->bound = telling != nullptr ? BOUND_BY_POOL : crowd->bound;
         return;
     }
     const int64_t left = max64(capacity_memory_left(&capacity, room->promised), 0);

@@ -51,8 +51,8 @@ void slots_note_group(struct seat *seat, pid_t group);
 void slots_note_cost(struct seat *seat, int64_t cost);
 /* Frees its automatic slots, for a request that a FastCGI app has taken into its own pool. */
 void slots_step_aside(struct host *host, struct seat *seat);
-/* `size` is the most memory that the seat's `program` took, or 0 if that is not known. */
-void slots_leave(struct host *host, struct seat *seat, uint64_t program, int64_t size);
+/* `size` is the most memory that the seat's program took, or 0 if that is not known. */
+void slots_leave(struct host *host, struct seat *seat, int64_t size);
 
 enum bound { BOUND_BY_CORES, BOUND_BY_QUOTA, BOUND_BY_PRESSURE, BOUND_BY_MEMORY, BOUND_BY_POOL };
 

@@ -17,6 +17,9 @@ enum fixed_word {
     FIXED_WORDS,
 };
 
+/* The site, the sort of request and the script. */
+enum { WORDS_UP_TO_SCRIPT = 3 };
+
 struct words {
     uint64_t items[KIND_DEPTH_MAX - 1];
     size_t count;

@@ -67,6 +67,7 @@ struct overview overview_take(const struct limiter *limiter, struct arena *arena
         .since = host_stats(host)->since,
         .banned = (int64_t)host_stats(host)->banned,
         .store_bytes = size_of(store->paths.counters) + size_of(store->paths.log),
+        .spool_bytes = spool_use_total(host_spool_use(host)),
         .crowd = slots_crowd(host, 0),
     };
     overview.minute = overview.wall / MINUTE;

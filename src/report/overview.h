@@ -31,6 +31,7 @@ struct overview {
     int64_t since;
     int64_t banned;
     int64_t store_bytes;
+    int64_t spool_bytes;
     struct crowd crowd;
     LIST_OF(struct store_view) stores;
     LIST_OF(struct limit_view) limits;

@@ -7,7 +7,7 @@ import pytest
 
 from harness.apps import start_php
 from harness.servers import FASTCGI, Server
-from harness.site import address, in_parallel, statuses
+from harness.site import address, in_parallel, statuses, with_free_memory
 from harness.system import SOURCE, free_port, need, until
 
 SHIPPED = (SOURCE / "etc/fcgilimit.ini").read_text().replace("/usr/lib/cgi-bin", "cgi-bin")
@@ -73,8 +73,6 @@ def test_sleepers_keep_nobody_out_even_with_no_idle_core(site):
 
 
 def test_a_hungry_program_runs_only_as_often_as_it_fits(site):
-    """The worker is shown a machine with 250 MB free."""
-    site.write("meminfo", "MemTotal: 500000 kB\nMemAvailable: 300000 kB\n")
     site.write(
         "cgi-bin/hungry.cgi",
         """#!/usr/bin/perl
@@ -83,8 +81,7 @@ def test_a_hungry_program_runs_only_as_often_as_it_fits(site):
         print "\\n";""",
         0o755,
     )
-    small = [need("unshare"), "-rm", "sh", "-c", 'mount --bind meminfo /proc/meminfo; exec "$@"']
-    worker = site.configure(AUTO + "wait = 1min").serve(through=[*small, "sh"])
+    worker = site.configure(AUTO + "wait = 1min").serve(through=with_free_memory(site, 300))
     assert worker.ask("/?once", script="hungry.cgi").status == 200
     hungry = [worker.ask_later(ip=address(n), script="hungry.cgi") for n in range(6)]
     until(lambda: site.totals("workers")["waiting"] == 4)
@@ -93,6 +90,31 @@ def test_a_hungry_program_runs_only_as_often_as_it_fits(site):
     assert site.totals("workers")["running"] == 2
     site.open_gate("gate")
     assert statuses(request.result() for request in hungry) == [200] * 6
+
+
+def test_one_hungry_kind_of_url_does_not_hold_back_the_programs_others(site):
+    site.write(
+        "cgi-bin/mixed.cgi",
+        """#!/usr/bin/perl
+        vec($big, 99_999_999, 8) = 1 if $ENV{QUERY_STRING} eq "big";
+        select $x, $x, $x, 0.01 while $ENV{HTTP_HOLD} && !-e "../scratch/gate";
+        print "\\n";""",
+        0o755,
+    )
+    worker = site.configure(AUTO).serve(through=with_free_memory(site, 300))
+    for url in "/?big", "/?small", "/?big", "/?small":
+        assert worker.ask(url, script="mixed.cgi").status == 200
+
+    def hold(url, clients):
+        return [worker.ask_later(url, address(n), script="mixed.cgi", HTTP_HOLD=1) for n in clients]
+
+    held = hold("/?big", range(3))
+    until(lambda: site.totals("workers")["waiting"] == 1)
+    held += hold("/?small", range(10, 14))
+    until(lambda: site.totals("workers")["running"] == 6)
+    assert site.totals("workers")["bound_by"] == "memory"
+    site.open_gate("gate")
+    assert statuses(request.result() for request in held) == [200] * 7
 
 
 @pytest.mark.parametrize("transport", ["unix", "tcp"])
@@ -120,10 +142,11 @@ def test_slow_waiters_leave_apache_workers_for_static_files(site):
     asked = site.background.submit(
         in_parallel, lambda _: server.get("/cgi-bin/probe.cgi?gate=gate").status, 200, 200
     )
-    until(lambda: site.totals("a")["refused"] >= 200 - 91)
-    assert site.totals("a")["waiting"] <= 90 and server.get("/static.txt").text == "static"
+    until(lambda: site.totals("a")["refused"] >= 200 - 101)
+    assert site.totals("a")["waiting"] <= 100 and server.get("/static.txt").text == "static"
     site.open_gate("gate")
-    assert set(collections.Counter(asked.result())) == {200, 429}
+    seen = collections.Counter(asked.result())
+    assert set(seen) == {200, 429} and seen[200] >= 100, "as many as a browser asks for at once"
 
 
 def test_auto_needs_per_all(site):

@@ -5,8 +5,8 @@ import pytest
 
 from harness.crawl import APP, BROWSER, SHIPPED_LIMITS, ask, crawl, crawl_of_log, slow_site
 from harness.servers import FASTCGI, Server
-from harness.site import address, in_parallel, statuses
-from harness.system import need, until
+from harness.site import address, in_parallel, statuses, with_free_memory
+from harness.system import until
 
 
 def is_turned_away(answer):
@@ -54,7 +54,6 @@ def test_invented_urls_share_one_flow(site):
 
 def test_a_flow_that_overflows_runs_at_the_lowest_priority(site):
     """The worker is shown so little memory that it runs one program at a time."""
-    site.write("meminfo", "MemTotal: 500000 kB\nMemAvailable: 1000 kB\n")
     site.write(
         "cgi-bin/app.php",
         """#!/usr/bin/perl
@@ -63,8 +62,7 @@ def test_a_flow_that_overflows_runs_at_the_lowest_priority(site):
         print "\\n", getpriority(0, 0);""",
         0o755,
     )
-    small = [need("unshare"), "-rm", "sh", "-c", 'mount --bind meminfo /proc/meminfo; exec "$@"']
-    worker = site.configure(SHIPPED_LIMITS).serve(through=[*small, "sh"])
+    worker = site.configure(SHIPPED_LIMITS).serve(through=with_free_memory(site, 1))
     usual = str(os.getpriority(os.PRIO_PROCESS, 0))
     assert ask(worker, "/log/teach").text == usual
     seen = []

@@ -66,6 +66,13 @@ def use_presets(site, apps="", **changes):
     assert "takes the place of none" not in site.run("check").stdout
 
 
+def use_lanes(site):
+    """Limits written by hand, as an admin may have them from before the fair queue."""
+    use_presets(site)
+    for lanes in SOURCE.glob("tests/e2e/lanes/*"):
+        site.write(f"fcgilimit.d/{lanes.name}", lanes.read_text())
+
+
 def exhaust_strangers_budget(site, name):
     while site.run("take", f"{name}-costly", "192.0.2.1", status=None).returncode == 0:
         pass
@@ -90,7 +97,7 @@ def exhaust_strangers_budget(site, name):
 )
 def test_every_costly_spelling_shares_one_budget(site, name, program, costly, plain):
     add_git_apps(site)
-    use_presets(site)
+    use_lanes(site)
     server = Server(site, "nginx")
     requests = [(program + page, None, {}, proof) for page, proof in costly]
     if name == "gitweb":
@@ -126,7 +133,7 @@ def test_every_costly_spelling_shares_one_budget(site, name, program, costly, pl
 
 def test_a_first_time_browser_gets_in_by_itself(site):
     add_git_apps(site)
-    use_presets(site)
+    use_lanes(site)
     server = Server(site, "lighttpd")
     exhaust_strangers_budget(site, "cgit")
     assert "diffstat" in browse(site, server.url + CGIT + "/repo/commit/")

@@ -170,7 +170,7 @@ def test_uploads_leave_room_on_the_stores_disk(site, snippet):
     assert in_parallel(lambda n: upload(1 + n, 16 * MB), 3) == [503, 503, 403]
     assert upload(4, MB) == 200
     assert_serves_a_visitor(server)
-    until(lambda: "the spool or its disk is too full" in site.log)
+    until(lambda: "or its disk is too full" in site.log)
     assert "store" not in site.log
 
 
@@ -200,6 +200,7 @@ def test_the_limits_for_a_body_a_client_and_the_host(site, begin):
     assert [status(3 * MB, 1), status(3 * MB, 2)] == [503, 200]
     begin(doomed, rest=part, ip=address(2))
     until(lambda: spooled(doomed) > 5.8 * MB)
+    assert site.json("status")["spool_bytes"] > 5.8 * MB and "Spooled" in site.run("status").stdout
     assert [status(3 * MB, 3), status(60_000, 1)] == [503, 200]
     doomed.stop(signal.SIGKILL)
     assert status(4 * MB, 1) == 200
@@ -274,7 +275,7 @@ def test_a_client_that_takes_nothing_is_cut_off_visibly(site, held):
     site.configure("[server]\nclient_timeout = 300ms\nspool = 64MB\n" + LIMIT)
     server = Server(site, "nginx")
     response = held(server.open(f"/cgi-bin/{endless(site)}"))
-    until(lambda: "cut an answer short: its client took nothing" in site.log)
+    until(lambda: "cut an answer short: the web server took nothing" in site.log)
     with pytest.raises(http.client.IncompleteRead):
         response.read()
     until(lambda: spooled(server.worker) == 0)

@@ -1,6 +1,7 @@
 /* What `concurrent = auto` makes of a machine. */
 #include <sys/stat.h>
 
+#include "host/spool_use.h"
 #include "queue/capacity.h"
 #include "support.h"
 #include "util/file.h"
@@ -136,6 +137,20 @@ TEST(a_size_is_kept_until_smaller_runs_wear_it_down)
     assert_int_equal(capacity_size(&capacity, 8), 2 * MB);
 }
 
+TEST(of_two_uploads_that_do_not_both_fit_one_is_kept)
+{
+    struct spool_use *use = alloc_zeroed(1, sizeof *use);
+    const struct member self = {.fd = -1, .token = 1};
+    const struct spool_wish wish = {.more = MB, .limit = 40 * MB, .disk_free = NUMBER_HUGE};
+    struct spool_share *shares[2] = {};
+    for (int step = 0; step < 20; step++)
+        assert_true(spool_use_grow(use, &self, &wish, &shares[step % 2]));
+    assert_false(spool_use_grow(use, &self, &wish, &shares[0]));
+    assert_true(spool_use_grow(use, &self, &wish, &shares[1]));
+    assert_int_equal(spool_use_total(use), 11 * MB);
+    free(use);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -144,6 +159,7 @@ int main(void)
         cmocka_unit_test(idle_cores_count_unless_there_is_a_quota_or_pressure),
         cmocka_unit_test(programs_that_are_let_in_always_fit_and_fill_the_memory),
         cmocka_unit_test(a_size_is_kept_until_smaller_runs_wear_it_down),
+        cmocka_unit_test(of_two_uploads_that_do_not_both_fit_one_is_kept),
     };
     return cmocka_run_group_tests(tests, nullptr, nullptr);
 }

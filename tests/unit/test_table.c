@@ -224,7 +224,7 @@ static void *wait_and_run(void *thread)
         over_the_cap++;
     served++;
     running--;
-    slots_leave(host, seating.seat, 0, 0);
+    slots_leave(host, seating.seat, 0);
     return nullptr;
 }
 
@@ -243,7 +243,7 @@ TEST(the_cap_holds_with_a_full_queue_and_everyone_is_served)
     assert_null(ask_for_slot(2).seat);
     assert_int_equal(served, 0);
     for (int i = 0; i < SLOTS; i++)
-        slots_leave(host, first[i], 0, 0);
+        slots_leave(host, first[i], 0);
     for (int i = 0; i < WAITERS; i++)
         pthread_join(threads[i], nullptr);
     assert_int_equal(served, WAITERS);

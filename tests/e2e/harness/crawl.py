@@ -57,9 +57,9 @@ def crawl(site, one_request, rate=100):
         running.result()
 
 
-def crawl_of_log(site, server=None, **params):
+def crawl_of_log(site, server=None, query="", **params):
     """Pages under /log/ overflow meanwhile, also on `server`. It has a worker of its own."""
     worker = site.serve()
     if server:
         params["DOCUMENT_ROOT"] = server.get(APP).headers["X-Root"]
-    return crawl(site, lambda n: ask(worker, f"/log/{n}", ip=address(0x1000 + n), **params))
+    return crawl(site, lambda n: ask(worker, f"/log/{n}{query}", ip=address(4096 + n), **params))

@@ -42,6 +42,12 @@ def address(number):
     return f"2001:db8:{number:x}::1"
 
 
+def with_free_memory(site, megabytes):
+    """What to serve `through`, to show the worker a machine of 500 MB. It leaves a tenth alone."""
+    site.write("meminfo", f"MemTotal: 500000 kB\nMemAvailable: {megabytes}000 kB\n")
+    return [need("unshare"), "-rm", "sh", "-c", 'mount --bind meminfo /proc/meminfo; exec "$@"', "-"]
+
+
 def query(**fields):
     return "/?" + urllib.parse.urlencode(fields)
 
