@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "client/verify.h"
+#include "request/cookies.h"
 #include "util/domain.h"
 #include "util/number.h"
 
@@ -64,10 +65,12 @@ static enum robot_claim claim_of(const struct config *config, struct request *re
 
 /* A plan's rates hold with or without pressure, so its robots are always looked up. */
 static bool may_look_up(const struct config *config, const struct store *store,
-                        const struct client *client, enum robot_claim claim)
+                        const struct request *request, const struct client *client,
+                        enum robot_claim claim)
 {
     const bool is_command = store->clock != nullptr || store->tiers[TIER_SQLITE].is_quiet;
-    return !is_command && !client->exempt &&
+    /* Engines keep no cookies, so what comes back with ours must not take their turn. */
+    return !is_command && !client->exempt && cookie_as_sent(request, COOKIE_VISITOR) == nullptr &&
            (claim == CLAIMS_PLAN || config->server.verify_engines == VERIFY_ALWAYS ||
             host_seats(store->host)->pressed_until > clock_boot());
 }
@@ -122,7 +125,7 @@ struct robot robot_of_request(const struct config *config, const struct store *s
     const struct strings domains = all_domains(config, request->arena);
     const uint64_t id = answer_id(store, address, &domains);
     int domain = lookups_find(store->host, id, clock_boot());
-    if (domain == DOMAIN_NONE && may_look_up(config, store, client, robot.claim)) {
+    if (domain == DOMAIN_NONE && may_look_up(config, store, request, client, robot.claim)) {
         const int bits = address_is_ipv4(address) ? IPV4_NEIGHBOURHOOD : IPV6_NEIGHBOURHOOD;
         const struct lookup_subject subject = {id, network_id(store, address, bits),
                                                is_likely(address)};

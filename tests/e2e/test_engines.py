@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from harness.crawl import ask, crawl_of_log, slow_site
 from harness.resolver import GOOGLEBOT, Resolver
 from harness.servers import Server
 from harness.site import address, in_parallel
@@ -109,6 +110,20 @@ def test_a_plan_has_the_robots_that_claim_its_hosts(site, resolver, serve):
 def test_no_lookup_is_made_that_is_not_needed(resolver, serve, config):
     assert claim(serve(config)) == 200
     assert resolver.queries == []
+
+
+def test_in_a_crawl_an_engine_gets_the_crawled_pages_and_its_mimics_do_not(site, resolver):
+    worker = slow_site(site).serve()
+
+    def page(number, ip=REAL, **params):
+        return ask(worker, f"/log/e{number}", ip=ip, HTTP_USER_AGENT=GOOGLEBOT, **params).status
+
+    assert page(0) == 200 and resolver.lookups() == 0
+    with crawl_of_log(site):
+        assert [page(number) for number in range(5)] == [200] * 5
+        assert 503 in [page(number, "198.51.100.1") for number in range(5, 15)]
+        page(15, "198.51.100.2", HTTP_COOKIE="fcgilimit=1")
+    assert [resolver.lookups(ip) for ip in (REAL, "198.51.100.1", "198.51.100.2")] == [1, 1, 0]
 
 
 def test_commands_make_no_lookup(site, resolver):

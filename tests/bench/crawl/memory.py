@@ -18,7 +18,7 @@ AT_MOST_MB = 32
 IN_FLIGHT, APP_THREADS, URLS = 32, 4, 20_000
 SCRIPT = "/cgi-bin/cgit.cgi"
 # The app is a stand-in that answers this at once, or a million requests would take hours.
-APP_ANSWER = b"\r\n\r\nToo many requests\n"
+APP_ANSWER = b"Too many requests\n"
 BEGIN = fastcgi.records(fastcgi.BEGIN, b"\0\1" + bytes(6))
 END = fastcgi.records(fastcgi.PARAMS) + fastcgi.records(fastcgi.STDIN)
 
