@@ -14,7 +14,7 @@ import pytest
 from harness.browser import ALL_ON, KINDS, NEITHER, NO_COOKIES, NO_SCRIPTS, Browser
 from harness.servers import CGI_BIN, Server
 from harness.site import address
-from harness.system import BUILD, SOURCE, need, until
+from harness.system import BUILD, SOURCE, need
 
 HTML = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 PAGE = """

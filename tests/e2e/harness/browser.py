@@ -37,7 +37,8 @@ class Browser:
             setting: {f"[*.]{host},*": {"setting": 2} for host in hosts}
             for setting, hosts in BLOCKED.items()
         }
-        options.add_experimental_option("prefs", {"profile.content_settings.exceptions": exceptions})
+        preferences = {"profile.content_settings.exceptions": exceptions}
+        options.add_experimental_option("prefs", preferences)
         self.driver = webdriver.Chrome(
             service=webdriver.chrome.service.Service(driver), options=options
         )

@@ -45,7 +45,8 @@ def address(number):
 def with_free_memory(site, megabytes):
     """What to serve `through`, to show the worker a machine of 500 MB. It leaves a tenth alone."""
     site.write("meminfo", f"MemTotal: 500000 kB\nMemAvailable: {megabytes}000 kB\n")
-    return [need("unshare"), "-rm", "sh", "-c", 'mount --bind meminfo /proc/meminfo; exec "$@"', "-"]
+    script = 'mount --bind meminfo /proc/meminfo; exec "$@"'
+    return [need("unshare"), "-rm", "sh", "-c", script, "sh"]
 
 
 def query(**fields):
