@@ -60,7 +60,20 @@ lint: lint-includes $(man_MANS)
 	cd $(srcdir) && /usr/bin/flake8 tests
 	mandoc -Tlint -Wwarning $(man_MANS)
 	$(MAKE) $(addprefix tidy/,$(call tracked,'*.c'))
+# How far the static analyzer searches in each function. This is its own default.
+ANALYZER_NODES = 225000
 tidy/%:
-	@clang-tidy-22 --quiet $(srcdir)/$* -- -std=c23 $(DEFS) $(AM_CPPFLAGS) $(CURL_CFLAGS) 2>/dev/null
+	@clang-tidy-22 --quiet $(srcdir)/$* -- -std=c23 $(DEFS) $(AM_CPPFLAGS) $(CURL_CFLAGS) \
+		-Xclang -analyzer-config -Xclang max-nodes=$(ANALYZER_NODES) 2>/dev/null
 
-.PHONY: lint lint-includes
+# The tests under a sanitizer, with warnings as errors, in a build of their own.
+asan_flags = -fsanitize=address,undefined -fno-sanitize-recover=all
+tsan_flags = -fsanitize=thread
+check-asan check-tsan: check-%:
+	$(MKDIR_P) $* && cd $* && $(abs_srcdir)/configure --quiet --enable-werror --disable-hardening \
+		CC='$(CC)' CFLAGS='-O1 -g $($*_flags)'
+	FCGILIMIT_SANITIZED=1 $(MAKE) -C $* check
+clean-local:
+	rm -rf asan tsan
+
+.PHONY: lint lint-includes check-asan check-tsan

@@ -58,7 +58,8 @@ static void correct_all(struct txn *txn, void *context)
 }
 
 /* Stores the corrections, and then revises a copy of their decision by them. */
-static void apply(struct settling *settling, struct decision *copy, typeof(store_amend) *amend)
+static void apply(struct settling *settling, struct decision *copy,
+                  bool (*amend)(struct store *, enum tier_name, job_function *, void *))
 {
     if (settling->count == 0 || !amend(copy->limiter->store, copy->tier, correct_all, settling))
         return;

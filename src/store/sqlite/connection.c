@@ -38,14 +38,16 @@ static const struct schema schema = {
 };
 
 /* The first four also fit version 1, which cannot be migrated while its disk is read-only. */
+static const char put_text[] = "INSERT OR FAIL INTO records VALUES (?1, ?2, ?3, ?4) "
+                               "ON CONFLICT (id) DO UPDATE SET expires = ?2, record = ?4";
+
 static const char *const statement_texts[STATEMENTS] = {
     [SQL_GET] = "SELECT * FROM records WHERE id = ?1",
     [SQL_BANS] = "SELECT * FROM records WHERE id BETWEEN ?1 AND ?2 AND expires > ?3",
     [SQL_BEGIN_READING] = "BEGIN",
     [SQL_COMMIT] = "COMMIT",
     [SQL_BEGIN] = "BEGIN IMMEDIATE",
-    [SQL_PUT] = ("INSERT OR FAIL INTO records VALUES (?1, ?2, ?3, ?4)"
-                 "ON CONFLICT (id) DO UPDATE SET expires = ?2, record = ?4"),
+    [SQL_PUT] = put_text,
     [SQL_SCAN] = "SELECT id, expires, family_id FROM records WHERE id >= ?1 ORDER BY id",
     [SQL_EXPIRE] = "DELETE FROM records WHERE id BETWEEN ?1 AND ?2 AND expires <= ?3",
     [SQL_SAVE_CLOCK] = "REPLACE INTO clock VALUES (1, ?1, ?2, ?3, ?4)",
