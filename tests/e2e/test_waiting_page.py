@@ -97,7 +97,7 @@ def test_in_a_text_browser(site):
 
     with crawl_of_log(site, server):
         until(gets_in_by_the_button, patience=30)
-    assert re.search(r'"POST \S+ HTTP/1.." 303', (site.logs / "access.log").read_text())
+    until(lambda: re.search(r'"POST \S+ HTTP/1.." 303', (site.logs / "access.log").read_text()))
 
 
 def test_behind_a_proxy_that_caches_all_that_it_can(site):
