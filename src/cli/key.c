@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "cli/command.h"
+#include "registry/database.h"
 #include "report/overview.h"
 #include "report/table.h"
 #include "util/json.h"
@@ -56,7 +57,7 @@ int command_key_add(struct invocation *invocation)
     if (secret == nullptr)
         return fail(EX_DATAERR, "expected one key on standard input, of up to 4,096 bytes");
     const int result = registry_add_key(invocation->limiter.store->registry, &key, secret);
-    if (result == SQLITE_CONSTRAINT)
+    if (database_result_is(result, SQLITE_CONSTRAINT))
         return fail(EX_DATAERR, "there is a key called %s%s already", key.name,
                     given ? ", or one with that secret," : "");
     if (result != SQLITE_OK)

@@ -47,7 +47,7 @@ const char *database_problem(sqlite3 *db, int result)
         return "another program's database, and left untouched";
     if (result == DATABASE_LEFT_BEHIND)
         return "the file that the workers share beside it has been removed or overwritten";
-    if (result != SQLITE_CANTOPEN && result != SQLITE_IOERR)
+    if (!database_result_is(result, SQLITE_CANTOPEN) && !database_result_is(result, SQLITE_IOERR))
         return sqlite3_errstr(result);
     const int error = db != nullptr ? sqlite3_system_errno(db) : errno;
     return error != 0 ? strerror(error) : sqlite3_errstr(result);
@@ -97,7 +97,7 @@ static int open_and_check(const char *name, int flags, const struct schema *sche
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, configure_sqlite);
     /* No symlinks: root's commands open files in a folder that the workers can write. */
-    flags |= SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_NOFOLLOW;
+    flags |= SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_NOFOLLOW | SQLITE_OPEN_EXRESCODE;
     const int result = sqlite3_open_v2(name, db, flags, schema->vfs ? schema->vfs() : nullptr);
     if (result != SQLITE_OK)
         return result;

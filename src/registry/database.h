@@ -1,4 +1,4 @@
-/* What the store's two SQLite databases have in common. Results are SQLite's own codes. */
+/* What the store's two SQLite databases have in common. Results are SQLite's extended codes. */
 #pragma once
 
 #include <sqlite3.h>
@@ -8,6 +8,12 @@
 
 /* Beside SQLite's codes: the file is intact, but must be left alone. */
 enum { DATABASE_TOO_NEW = -1, DATABASE_FOREIGN = -2, DATABASE_LEFT_BEHIND = -3 };
+
+/* Whether the result is this primary code, or one that extends it. */
+static inline bool database_result_is(int result, int primary)
+{
+    return result >= 0 && (result & 0xff) == primary;
+}
 
 struct schema {
     int32_t application_id;

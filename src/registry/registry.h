@@ -57,7 +57,7 @@ NAMED_LIST(manual_bans, struct manual_ban);
 struct api_keys registry_keys(struct registry *registry, struct arena *arena, const char *name);
 struct manual_bans registry_bans(struct registry *registry, struct arena *arena);
 
-/* SQLITE_CONSTRAINT if the name or the secret is registered already. */
+/* A kind of SQLITE_CONSTRAINT if the name or the secret is registered already. */
 int registry_add_key(struct registry *registry, const struct api_key *key, const char *secret);
 /* These three give SQLITE_NOTFOUND if there is no such thing. */
 int registry_move_key(struct registry *registry, const char *name, const char *plan);

@@ -77,14 +77,12 @@ def test_a_flow_that_overflows_runs_at_the_lowest_priority(site):
 
 
 def test_a_number_of_slots_is_shared_by_flow_and_keeps_its_answers(site):
-    slow_site(site, "[limit two]\ninstead_of = workers\nper = all\nconcurrent = 2\nwait = 1min")
+    slow_site(site, "[limit one]\ninstead_of = workers\nper = all\nconcurrent = 1\nqueue = 25")
     worker = site.serve()
-    asked = [
-        site.background.submit(ask, worker, f"/log/{n}", ip=address(n)) for n in range(30)
-    ]
-    until(lambda: site.totals("two")["refused"] > 0)
+    asked = [site.background.submit(ask, worker, f"/log/{n}", ip=address(n)) for n in range(60)]
+    until(lambda: any(request.done() and request.result().status == 429 for request in asked))
     assert ask(worker, "/feed", "*/*").status == 200
-    assert site.totals("two")["waiting"] >= 8
+    assert sum(not request.done() for request in asked) >= 8
     answers = [request.result() for request in asked]
     assert set(statuses(answers)) == {200, 429}
     assert not any(answer.headers["Set-Cookie"] for answer in answers)

@@ -269,6 +269,16 @@ def test_workers_end_up_on_one_store_and_keys_and_bans_outlive_it(site, harm, na
         assert list(site.state.glob("state.db.damaged-*"))
 
 
+def test_a_log_that_is_emptied_while_all_is_quiet(site):
+    """Its index still points into it, and nothing that is written fills the gap first."""
+    workers = [site.configure(LIMITS).serve(), site.serve()]
+    assert count_as_one(workers)
+    workers[1].ask("/load")
+    truncate(site.state / "state.db-wal")
+    until(lambda: count_as_one(workers[:1]) and is_healthy(workers[0]), patience=5)
+    until(lambda: count_as_one(workers) and all(map(is_healthy, workers)), patience=5)
+
+
 def test_rubbish_in_the_shared_file_never_reaches_the_store(site):
     worker = site.configure(LIMITS).serve()
     assert worker.statuses(4, "/a") == [200] * 3 + [429]
@@ -276,7 +286,7 @@ def test_rubbish_in_the_shared_file_never_reaches_the_store(site):
     with shared.open("r+b") as file:
         file.write(random.Random(2).randbytes(100_000))
         worker.statuses(5, "/load")
-        until(lambda: shared.stat().st_ino != os.fstat(file.fileno()).st_ino)
+        until(lambda: os.fstat(file.fileno()).st_nlink == 0)
     until(lambda: is_healthy(worker) and count_as_one([worker]))
     assert worker.ask("/a").status == 429
     assert abs(int(sql(site.database, "SELECT now - wall FROM clock"))) < 60_000

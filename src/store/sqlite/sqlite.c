@@ -168,7 +168,8 @@ static int checkpoint(struct sqlite *sqlite, int mode)
     const int result = sqlite3_wal_checkpoint_v2(connection->db, nullptr, mode, &frames, &copied);
     /* What a reader holds back is tried again a good while later, not at every commit. */
     connection->frames = sqlite->state->checkpoint_due = copied < frames ? frames : 0;
-    sqlite->state->checkpoint_failed = result != SQLITE_OK && result != SQLITE_BUSY;
+    sqlite->state->checkpoint_failed =
+        result != SQLITE_OK && !database_result_is(result, SQLITE_BUSY);
     return sqlite->state->checkpoint_failed ? result : SQLITE_OK;
 }
 
@@ -247,9 +248,11 @@ static int try_task(struct sqlite *sqlite, enum task task, int64_t patience)
                                    : commit(sqlite, task == TASK_PROBE, patience);
 }
 
+/* A read falls short if the log has been cut while its index still points into it. */
 static bool is_damage(int result)
 {
-    return result == SQLITE_CORRUPT || result == SQLITE_NOTADB;
+    return database_result_is(result, SQLITE_CORRUPT) || result == SQLITE_NOTADB ||
+           result == SQLITE_IOERR_SHORT_READ;
 }
 
 static int end_reading(struct sqlite *sqlite)

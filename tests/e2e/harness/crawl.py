@@ -17,7 +17,7 @@ BROWSER = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 APP = "/cgi-bin/app.php"
 PAGE = """<?php
 if (str_contains($_SERVER['REQUEST_URI'], '/log/')) usleep(100000);
-header("X-Root: {$_SERVER['DOCUMENT_ROOT']}");
+header('X-Root: ' . ($_SERVER['DOCUMENT_ROOT'] ?? ''));
 echo '<title>The app</title><link rel=icon href=data:,><p id=app>', htmlspecialchars(
     "{$_SERVER['REQUEST_METHOD']} {$_SERVER['REQUEST_URI']} " . ($_SERVER['HTTP_COOKIE'] ?? ''));
 echo '<p id=far style="margin: 300vh 0">The part that was linked to';
