@@ -9,9 +9,33 @@
 
 enum { TICKET_START = sizeof FIELD "=" - 1, PRESS_SIZE = TICKET_START + TICKET_SIZE };
 
-void button_write(struct text *page, const char *ticket)
+/*
+ * It names no more than it must, as a proxy may have changed the rest. It starts with "?" or "./",
+ * so it cannot lead to another site. The browser keeps the fragment.
+ */
+static const char *own_location(const struct request *request)
 {
-    text_put(page, "<form method=\"post\"><input type=\"hidden\" name=\"" FIELD "\" value=\"");
+    const char *target = request_target(request);
+    const char *query = strchr(target, '?');
+    const char *slash = strrchr(target, '/');
+    struct text location = {};
+    if (query == nullptr)
+        text_put(&location, "./");
+    text_printable(&location, query != nullptr ? query : slash != nullptr ? slash + 1 : "", " ");
+    return text_keep(&location, request->arena);
+}
+
+/* Only a form with no action keeps the fragment. But w3m would then drop the query. */
+void button_write(struct text *page, const struct request *request, const char *ticket)
+{
+    const char *agent = request_param(request, "HTTP_USER_AGENT");
+    text_put(page, "<form method=\"post\"");
+    if (agent != nullptr && string_after(agent, "w3m") != nullptr) {
+        text_put(page, " action=\"");
+        text_html(page, own_location(request));
+        text_put(page, "\"");
+    }
+    text_put(page, "><input type=\"hidden\" name=\"" FIELD "\" value=\"");
     if (ticket != nullptr)
         text_put(page, ticket);
     else
@@ -34,22 +58,6 @@ const char *button_pressed(struct request *request)
         return nullptr;
     const char *ticket = arena_copy(request->arena, body->ahead + TICKET_START, TICKET_SIZE);
     return string_consists_of(ticket, ALPHANUMERIC ".") ? ticket : nullptr;
-}
-
-/*
- * It names no more than it must, as a proxy may have changed the rest. It starts with "?" or "./",
- * so it cannot lead to another site. The browser keeps the fragment.
- */
-static const char *own_location(const struct request *request)
-{
-    const char *target = request_target(request);
-    const char *query = strchr(target, '?');
-    const char *slash = strrchr(target, '/');
-    struct text location = {};
-    if (query == nullptr)
-        text_put(&location, "./");
-    text_printable(&location, query != nullptr ? query : slash != nullptr ? slash + 1 : "", " ");
-    return text_keep(&location, request->arena);
 }
 
 struct reply reply_of_press(const struct limiter *limiter, const struct request *request,

@@ -12,9 +12,11 @@ enum { BLIND_RELOADS_MAX = 8 };
 
 static enum reload without_cookie(const struct store *store, const struct request *request)
 {
-    if (request_refers_to_itself(request))
+    const int64_t pages = cookieless_reloads(store, request);
+    /* The page after a form that was sent refers to itself too, but it is the first. */
+    if (pages > 1 && request_refers_to_itself(request))
         return RELOAD_NO_COOKIE;
-    return cookieless_reloads(store, request) > BLIND_RELOADS_MAX ? RELOAD_ENOUGH : RELOAD_YES;
+    return pages > BLIND_RELOADS_MAX ? RELOAD_ENOUGH : RELOAD_YES;
 }
 
 enum reload reload_of_waiting_page(const struct store *store, const struct request *request,

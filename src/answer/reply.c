@@ -43,10 +43,10 @@ struct problem {
     const struct decision *refusal;       /* if a limit refused; else nullptr */
     int64_t limit;                        /* the refuser's quota, and its window in seconds */
     int64_t window;
-    int64_t retry_after; /* 0 if no retry would pass */
-    const char *advice;  /* for a person, or nullptr */
-    bool reloads;        /* the page, by itself */
-    bool has_button;
+    int64_t retry_after;              /* 0 if no retry would pass */
+    const char *advice;               /* for a person, or nullptr */
+    bool reloads;                     /* the page, by itself */
+    const struct request *button_for; /* or nullptr for no button */
 };
 
 static const char *status_reason(int status)
@@ -222,6 +222,12 @@ static void write_docs_link(struct text *page, const struct server_settings *ser
                       (const char *[PLACEHOLDERS]){[PLACE_DOCS_URL] = server->docs_url}, text_html);
 }
 
+/* Nobody knows when a slot will be free. */
+static bool is_guess(const struct problem *problem)
+{
+    return problem->refusal != nullptr && problem->refusal->refuser->refusal == REFUSED_BUSY;
+}
+
 static void write_html(struct text *page, const struct problem *problem)
 {
     if (problem->server->refusal_html != nullptr) {
@@ -229,12 +235,12 @@ static void write_html(struct text *page, const struct problem *problem)
     } else {
         begin_page(page, problem->title, "");
         write_paragraph(page, problem->detail);
-        if (problem->retry_after > 0)
+        if (problem->retry_after > 0 && !is_guess(problem))
             write_template(page, problem, problem_time_html, text_html);
         if (problem->advice != nullptr)
             write_paragraph(page, problem->advice);
-        if (problem->has_button)
-            button_write(page, nullptr);
+        if (problem->button_for != nullptr)
+            button_write(page, problem->button_for, nullptr);
         write_docs_link(page, problem->server);
     }
     if (problem->reloads)
@@ -307,7 +313,8 @@ struct reply reply_of_refusal(const struct decision *decision, struct request *r
         problem.advice = advice_on(&problem, request, reload);
         problem.reloads = reload == RELOAD_YES;
         /* When we only decide, we see no bodies, and a press would go to the app. */
-        problem.has_button = problem.reloads && request->body.source.read != nullptr;
+        if (problem.reloads && request->body.source.read != nullptr)
+            problem.button_for = request;
     }
     if (problem.reloads)
         header_add(&reply.headers, "Refresh", "1");
@@ -340,7 +347,7 @@ struct reply reply_of_waiting(const struct decision *decision, struct request *r
                reloads ? "<meta http-equiv=\"refresh\" content=\"2\">\n" : "");
     write_paragraph(&reply.body, "It has more requests for pages like this one than it can serve.");
     write_paragraph(&reply.body, advice[reload]);
-    button_write(&reply.body, visitor_ticket(store, request));
+    button_write(&reply.body, request, visitor_ticket(store, request));
     write_docs_link(&reply.body, &decision->limiter->config->server);
     if (reloads)
         text_put(&reply.body, reload_html);

@@ -73,8 +73,12 @@ struct seats {
     _Atomic int64_t pressed_until; /* by the boot clock. It may be read with no lock */
     _Atomic int64_t dry_pressed_until;
     int64_t pressed_since;
-    int64_t last_calm[2]; /* when no crowd was waiting: in earnest, and in a dry run */
-    int64_t watched;      /* when that was last looked at */
+    struct crowd_history {
+        int64_t since; /* it has not dwindled */
+        int64_t peaked;
+        uint32_t peak;
+    } crowds[2];     /* in earnest, and in a dry run */
+    int64_t watched; /* when those were last looked at */
     struct capacity capacity;
     struct kind_table kinds;
     struct allowance_table allowances;

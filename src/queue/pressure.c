@@ -5,15 +5,17 @@
 #include "queue/flows.h"
 #include "util/number.h"
 
-/* A crowd that has waited for this long is no burst. */
+/* A crowd that has gone on growing for this long is no burst. */
 static constexpr int64_t ONSET_TIME = 1500;
+static constexpr int64_t DWINDLING_TIME = 500;
 static constexpr int64_t LASTING_TIME = 10 * SECOND;
 static constexpr int64_t LONE_PATIENCE = 10 * SECOND;
 
 enum {
     WATCH_INTERVAL = 50,
-    /* Each waiter takes two of the 768 connections that Debian gives a worker of nginx. */
-    THRONG_SIZE = 200,
+    /* This many cannot be waited out: each takes two of the 768 connections that Debian gives a
+       worker of nginx. */
+    THRONG_SIZE = 320,
     /* Enough to keep the slots full and give the order a choice, and few of Apache's workers. */
     LONE_WAITERS_PER_CORE = 16,
     LONE_WAITERS_MAX = 64,
@@ -86,34 +88,37 @@ static bool is_held_back(const struct room *room, const struct seat *seat, bool 
     return seat->state == SEAT_QUEUED && room_lacks_only_machine(room, seat);
 }
 
-/* It counts clients, as one that asks for a page's hundreds of images is no crowd. */
-static bool has_crowd(const struct room *room, bool in_dry_run)
+/* The requests that are held back; 0 unless they are a crowd's. One page's images are none. */
+static uint32_t crowd_size(const struct room *room, bool in_dry_run)
 {
-    uint64_t clients[CROWD_SIZE];
-    size_t count = 0;
-    for (size_t i = 0; i < room->size && count < CROWD_SIZE; i++) {
+    uint64_t clients[CROWD_SIZE + 1];
+    size_t client_count = 0;
+    uint32_t size = 0;
+    for (size_t i = 0; i < room->size; i++) {
         if (!is_held_back(room, room->taken[i], in_dry_run))
             continue;
-        clients[count] = room->taken[i]->address;
+        size++;
+        clients[client_count] = room->taken[i]->address;
         size_t first = 0;
-        while (clients[first] != clients[count])
+        while (clients[first] != clients[client_count])
             first++;
-        count += first == count;
+        client_count += first == client_count && client_count < CROWD_SIZE;
     }
-    return count == CROWD_SIZE;
+    return client_count == CROWD_SIZE ? size : 0;
 }
 
-/* A crowd that could not be served in time if it stopped growing now need not be waited out. */
-static bool is_hopeless(const struct room *room)
+/* A crowd that is dwindling was a burst, and is left to be served. */
+static bool is_swelling(const struct room *room, bool in_dry_run, bool was_watched)
 {
-    float work = 0;
-    for (size_t i = 0; i < room->size; i++) {
-        const struct seat *seat = room->taken[i];
-        if (is_held_back(room, seat, false))
-            work += seat->flow.cost / (float)room_count(room, seat->client)->waiting;
-    }
-    return room->queued_clients >= THRONG_SIZE ||
-           work > (float)ONSET_TIME * (float)room->seats->capacity.cores;
+    struct crowd_history *history = &room->seats->crowds[in_dry_run];
+    const uint32_t size = crowd_size(room, in_dry_run);
+    if (size >= history->peak)
+        *history = (struct crowd_history){history->since, room->now, size};
+    if (size == 0 || !was_watched || history->peaked <= room->now - DWINDLING_TIME ||
+        history->peaked > room->now || history->since > room->now)
+        *history = (struct crowd_history){room->now, room->now, size};
+    return history->since <= room->now - ONSET_TIME ||
+           (size > 0 && room->queued_clients >= THRONG_SIZE);
 }
 
 /* A request within its share should not have to wait. If one does, costs were underrated. */
@@ -141,10 +146,7 @@ void pressure_watch(struct room *room)
     if (flows_fade(&seats->kinds, room->now))
         review_flows(room);
     for (int in_dry_run = 0; in_dry_run <= 1; in_dry_run++) {
-        int64_t *last_calm = &seats->last_calm[in_dry_run];
-        if (unwatched > ONSET_TIME || *last_calm > room->now || !has_crowd(room, in_dry_run))
-            *last_calm = room->now;
-        else if (*last_calm <= room->now - ONSET_TIME || (!in_dry_run && is_hopeless(room)))
+        if (is_swelling(room, in_dry_run, unwatched <= ONSET_TIME))
             press(room, in_dry_run);
     }
     if (pressure_time_left(room, false) > 0)

@@ -5,6 +5,7 @@
 
 #include <string.h>
 
+#include "request/cookies.h"
 #include "util/number.h"
 #include "util/text.h"
 
@@ -37,7 +38,9 @@ static enum fixed_word sort_of(const struct request *request)
         return WORD_ROBOTS;
     if (!request_wants_page(request))
         return WORD_OTHER_GET;
-    return request_follows_own_link(request) ? WORD_NEXT_PAGE : WORD_PAGE;
+    const bool is_our_reload =
+        request_refers_to_itself(request) && cookie_as_sent(request, COOKIE_VISITOR) != nullptr;
+    return request_follows_own_link(request) && !is_our_reload ? WORD_NEXT_PAGE : WORD_PAGE;
 }
 
 static void add_segments(struct words *words, const char *path)

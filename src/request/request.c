@@ -222,7 +222,7 @@ bool request_follows_own_link(const struct request *request)
     const char *scheme_end = referrer != nullptr ? strstr(referrer, "://") : nullptr;
     const char *rest =
         scheme_end != nullptr ? string_after(scheme_end + 3, request_host(request)) : nullptr;
-    return rest != nullptr && (*rest == '/' || *rest == ':') && !request_refers_to_itself(request);
+    return rest != nullptr && (*rest == '/' || *rest == ':');
 }
 
 void request_init(struct request *request, struct arena *arena, const char *const *params,

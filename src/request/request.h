@@ -63,7 +63,7 @@ const char *request_target(const struct request *request);
 bool request_refers_to_itself(const struct request *request);
 /* Exactly /robots.txt, with no query. */
 bool request_is_for_robots(const struct request *request);
-/* Whether its Referer is another page of the same host. */
+/* Whether its Referer is a page of the same host. */
 bool request_follows_own_link(const struct request *request);
 /* CONTENT_LENGTH, or -1. */
 long long request_content_length(const struct request *request);

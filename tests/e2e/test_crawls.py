@@ -46,6 +46,24 @@ def test_users_get_the_crawled_kind_of_page_and_only_browsers_get_html(site):
     assert not any(answer.headers["Set-Cookie"] for answer in answers)
 
 
+def test_a_pages_images_take_their_turn_in_a_crawl_of_images(site):
+    worker = slow_site(site).serve()
+
+    def several_are_served():
+        """Most are turned away as the crawl's are. Those that get a place must not starve."""
+        asked = [site.background.submit(ask, worker, f"/log/i{n}", "image/*") for n in range(6)]
+        return statuses(request.result(20) for request in asked).count(200) > 1
+
+    with crawl_of_log(site, accept="image/*"):
+        until(several_are_served)
+
+
+def test_a_crowd_that_comes_once_is_all_served(site):
+    worker = slow_site(site).serve()
+    answers = in_parallel(lambda n: ask(worker, "/log/shared", ip=address(n)), 60, 60)
+    assert statuses(answers) == [200] * 60 and not site.json("status")["under_pressure"]
+
+
 def test_invented_urls_share_one_flow(site):
     worker = slow_site(site).serve()
     with crawl(site, lambda n: ask(worker, f"/x{n}/log/?y{n}=1", ip=address(n))):

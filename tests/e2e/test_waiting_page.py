@@ -1,12 +1,14 @@
 """The waiting page and its button, while a crawl makes the pages under /log/ overflow."""
 import contextlib
 import itertools
+import os
+import pty
 import re
 import subprocess
 
 import pytest
 
-from harness.browser import ALL_ON, KINDS, NEITHER, NO_COOKIES, NO_SCRIPTS, Browser
+from harness.browser import KINDS, NEITHER, NO_COOKIES, NO_SCRIPTS, Browser
 from harness.crawl import APP, BROWSER, ask, crawl_of_log, slow_site
 from harness.servers import FASTCGI, PLAIN, Server
 from harness.site import FORM, address, statuses
@@ -14,6 +16,7 @@ from harness.system import need, until
 
 BUSY = "This site is busy"
 NAVIGATION = {"Accept": BROWSER}
+OWN_LINK = {"HTTP_HOST": "a.test", "HTTP_REFERER": "http://a.test/"}
 NUMBERS = itertools.count(2)
 
 
@@ -69,15 +72,58 @@ def test_in_chromium(site):
         plain, _ = meet(NO_SCRIPTS, BUSY, "")
         for kind in NO_SCRIPTS, NEITHER:  # at a fragment, only a script can reload
             far[kind][0].press_enter()
-        far[NO_COOKIES] = meet(NO_COOKIES, "Cookies seem to be off", "#far")
-        assert not far[NO_COOKIES][0].evaluate("document.querySelector('[http-equiv]')")
-        far[NO_COOKIES][0].press_enter()
-        for kind in ALL_ON, NO_SCRIPTS, NO_COOKIES, NEITHER:
-            far[kind][0].wait_to_land_on(far[kind][1])
+        for tab, url in far.values():
+            tab.wait_to_land_on(url)
         plain.wait_for(f"GET {APP}/log/")
+        # With no cookie a reload passes for a link on the site, unless that is crawled too.
+        with crawl_of_log(site, server, "?a=b", **OWN_LINK) as seen:
+            until(lambda: seen[503])
+            tab, url = meet(NO_COOKIES, "Cookies seem to be off", "#far")
+            assert not tab.evaluate("document.querySelector('[http-equiv]')")
+            tab.press_enter()
+            tab.wait_to_land_on(url)
 
 
-def test_in_a_text_browser(site):
+def test_the_page_after_a_form_is_no_reload(site):
+    worker = slow_site(site).serve()
+
+    def after_form(number):
+        url = f"/log/f{number}"
+        return ask(worker, url, HTTP_HOST="a.test", HTTP_REFERER=f"http://a.test{APP}{url}")
+
+    with crawl_of_log(site):
+        assert statuses(map(after_form, range(5))) == [200] * 5
+    with crawl_of_log(site, **OWN_LINK) as seen:
+        until(lambda: seen[503])
+        page = waiting_page(lambda number: after_form(number + 5))
+    assert "Cookies" not in page.text and "refresh" in page.text
+
+
+def test_in_w3m(site):
+    server = Server(slow_site(site), "nginx")
+    log = site.logs / "access.log"
+
+    def gets_in_by_the_button():
+        url = f"{APP}/log/w{next(NUMBERS)}?a=b&c=d"
+        screen, terminal = pty.openpty()
+        command = [*"timeout --foreground 30".split(), need("w3m"), "-cookie", server.url + url]
+        env = {**site.env, "TERM": "xterm"}
+        with subprocess.Popen(command, stdin=terminal, stdout=terminal, env=env):
+            os.close(terminal)
+            with open(screen, "r+b", buffering=0) as tty, contextlib.suppress(OSError):
+                until(lambda: b"Viewing" in tty.read(65536))
+                tty.write(b"\t\nQ")
+                while tty.read(65536):
+                    pass
+        asked = re.findall(rf'"(\w+) {re.escape(url)} HTTP/1.." (\d+)', log.read_text())
+        assert asked in ([("GET", "200")], [("GET", "503"), ("POST", "303"), ("GET", "200")])
+        return len(asked) == 3
+
+    with crawl_of_log(site, server, "?a=b&c=d"):
+        until(gets_in_by_the_button, patience=30)
+
+
+def test_in_lynx(site):
     server = Server(slow_site(site), "lighttpd")
     saved = site.scratch / "page.txt"
     # To the last link, which is the button; press it; and save what comes.
@@ -149,4 +195,5 @@ def test_the_page_can_be_turned_off(site):
     with crawl_of_log(site):
         refusal = waiting_page(lambda n: ask(worker, f"/log/o{n}", ip=address(n)))
     assert "<form" not in refusal.text and "refresh" not in refusal.text
+    assert "wait ends" not in refusal.text, "nobody knows when it will"
     assert not refusal.headers["Set-Cookie"] and int(refusal.headers["Retry-After"]) > 1
