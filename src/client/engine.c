@@ -72,7 +72,7 @@ static bool may_look_up(const struct config *config, const struct store *store,
     /* Engines keep no cookies, so what comes back with ours must not take their turn. */
     return !is_command && !client->exempt && cookie_as_sent(request, COOKIE_VISITOR) == nullptr &&
            (claim == CLAIMS_PLAN || config->server.verify_engines == VERIFY_ALWAYS ||
-            host_seats(store->host)->pressed_until > clock_boot());
+            host_seats(store->host)->contended_until > clock_boot());
 }
 
 static uint64_t network_id(const struct store *store, const struct address *address, int bits)

@@ -66,12 +66,12 @@ struct seats {
     uint32_t used;    /* the seats from here on are free, whatever they say */
     uint32_t lookout; /* the waiter that watches the machine for all */
     uint64_t tickets;
-    _Atomic int64_t looked;        /* when the seats of dead processes were last freed */
-    _Atomic int64_t visited;       /* when a waiter last set out to do that */
-    _Atomic int64_t next_reading;  /* of the machine */
-    int64_t spare_used;            /* when a program last started beside the slots */
-    _Atomic int64_t pressed_until; /* by the boot clock. It may be read with no lock */
-    _Atomic int64_t dry_pressed_until;
+    _Atomic int64_t looked;          /* when the seats of dead processes were last freed */
+    _Atomic int64_t visited;         /* when a waiter last set out to do that */
+    _Atomic int64_t next_reading;    /* of the machine */
+    int64_t spare_used;              /* when a program last started beside the slots */
+    _Atomic int64_t contended_until; /* pressure is on, or may be coming. Read with no lock */
+    int64_t pressed_until[2];        /* in earnest, and in a dry run */
     int64_t pressed_since;
     struct crowd_history {
         int64_t since; /* it has not dwindled */

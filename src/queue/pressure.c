@@ -21,14 +21,9 @@ enum {
     LONE_WAITERS_MAX = 64,
 };
 
-static _Atomic int64_t *end_of_pressure(const struct room *room, bool in_dry_run)
-{
-    return in_dry_run ? &room->seats->dry_pressed_until : &room->seats->pressed_until;
-}
-
 int64_t pressure_time_left(const struct room *room, bool in_dry_run)
 {
-    const int64_t until = *end_of_pressure(room, in_dry_run);
+    const int64_t until = room->seats->pressed_until[in_dry_run];
     return until > room->now && until <= room->now + LASTING_TIME ? until - room->now : 0;
 }
 
@@ -69,7 +64,9 @@ static void review_flows(struct room *room)
 static void press(struct room *room, bool in_dry_run)
 {
     const bool is_new = pressure_time_left(room, in_dry_run) == 0;
-    *end_of_pressure(room, in_dry_run) = room->now + LASTING_TIME;
+    room->seats->pressed_until[in_dry_run] = room->now + LASTING_TIME;
+    if (!in_dry_run)
+        room->seats->contended_until = room->now + LASTING_TIME;
     if (is_new) {
         room->seats->pressed_since = room->now;
         review_flows(room);
@@ -151,6 +148,8 @@ void pressure_watch(struct room *room)
     }
     if (pressure_time_left(room, false) > 0)
         keep_the_way_clear(room);
+    else if (seats->crowds[false].peak > 0) /* an engine that joins it must be known by then */
+        seats->contended_until = room->now + ONSET_TIME;
 }
 
 static bool can_be_shed(const struct room *room, const struct seat *seat)

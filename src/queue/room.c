@@ -6,7 +6,7 @@
  * start beside the slots. All of them must fit in memory.
  *
  * Requests on spare time have a second pool, so that they never hold the slots of the others. A
- * FastCGI app cannot be given a low priority, so it gets only one of them for each core.
+ * FastCGI app cannot be given a low priority, so they get only half of the cores and any idle ones.
  */
 #include "queue/room.h"
 
@@ -245,9 +245,11 @@ static bool fits_in_memory(const struct room *room, const struct seat *seat)
 static bool has_free_slot(const struct room *room, const struct seat *seat,
                           const struct claim *claim)
 {
+    if (seat->is_spare && !is_cgi(seat))
+        return 2 * (int64_t)room_count(room, spare_pool_of(claim))->running <
+               max64(room->seats->capacity.cores, 1);
     struct claim own = *claim;
     own.pool = seat->is_spare ? spare_pool_of(claim) : claim->pool;
-    own.is_half = claim->is_half || (seat->is_spare && !is_cgi(seat));
     return !room_is_over(room, &own, 1);
 }
 

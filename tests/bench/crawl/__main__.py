@@ -37,9 +37,9 @@ columns:
   Next pages        up to three more that each reads. Their 95th percentile may be twice (PHP-FPM
                     five times) that of the same URLs on the idle, bare site
   Saw a page ...    the honest tries that met a waiting page, or a refusal; none below capacity
-  Holds             the time from the crawl's start after which every static file, front page and
-                    POST takes at most 1 s longer than on the idle site; 3 s. It is "never" if one
-                    in the last quarter took longer. It leaves out those that met a waiting page
+  Holds             the time from the crawl's start after which every static file and POST takes at
+                    most 1 s longer than on the idle site; 3 s. It is "never" if one in the last
+                    quarter took longer
   Worker            the peak resident memory of the largest worker
 
 It exits 1 if a case could not be measured. A missed target is only reported.

@@ -7,7 +7,7 @@ from .apps import APPS
 
 ASK_ONCE = {"static": "Static", "front": "Front page", "feed": "Feed", "post": "POST",
             "clone": "Clone", "engine": "Engine"}
-LIGHT = ("static", "front", "post")
+LIGHT = ("static", "post")  # the crawl asks for front pages and feeds too
 PROMPT_SECONDS, HOLD_SECONDS = 1, 3
 SERVED_SHARE, PEOPLE_SHARE = 0.99, 0.95
 HEADINGS = ["App", "Server", "Front", "Crawler", "Load", "Offered", *ASK_ONCE.values(),
@@ -74,14 +74,10 @@ class Result:
         text = "lost" if math.isinf(crawled) else f"{crawled * 1000:.0f}"
         return f"{text} / {idle * 1000:.0f} ms"
 
-    def is_prompt(self, each):
-        """A front page that is itself crawled meets the waiting page, which is counted apart."""
-        return self.is_served(each) and (
-            each.waiting_pages > 0 or each.seconds <= self.idle[each.request][1] + PROMPT_SECONDS)
-
     def holds_after(self):
         """When the last light request that was not prompt was sent; endless if near the end."""
-        last = max((each.start for each in self.of(*LIGHT) if not self.is_prompt(each)), default=0)
+        last = max((each.start for each in self.of(*LIGHT) if not self.is_served(each)
+                    or each.seconds > self.idle[each.request][1] + PROMPT_SECONDS), default=0)
         return last if last < 0.75 * self.seconds else math.inf
 
     def troubled(self):
