@@ -45,7 +45,7 @@ struct kind {
 struct kind_table {
     int64_t faded_at;
     uint32_t cores;       /* that were last shared out */
-    float tightening;     /* by which the shares are divided, if it is over 1 */
+    float tightening;     /* by which the shares within a script that overflows are divided */
     uint32_t overflowing; /* flows, at that time */
     struct kind kinds[KIND_PLACES];
     /* Who last asked with a word that has no kind. */

@@ -10,7 +10,7 @@
 
 /* Each step takes a sixteenth. So a steady use of one core comes to this many milliseconds. */
 enum { FADE_DIVISOR = 16, ONE_CORE = FADE_DIVISOR * FLOWS_STEP, FADE_STEPS_MAX = 400 };
-enum { TIGHTENING_MAX = 16, KNOWN_TIGHTENING_MAX = 3 };
+enum { TIGHTENING_MIN = 2, TIGHTENING_MAX = 32 };
 enum { COST_GUESS = 20, COST_MAX = 10'000, COST_SMOOTHING = 8 };
 
 static constexpr float NEXT_TO_NOTHING = 0.01F;
@@ -20,8 +20,8 @@ static constexpr float NEXT_TO_NOTHING = 0.01F;
  * overflow get all that is left over, so this only has to leave the people a free core.
  */
 static const float standing_shares[STANDINGS] = {
-    [STANDING_STRANGER] = 0.25F,
-    [STANDING_COOKIE] = 0.125F,
+    [STANDING_STRANGER] = 0.5F,
+    [STANDING_COOKIE] = 0.25F,
     [STANDING_KNOWN] = 0.75F,
     [STANDING_ENGINE] = 0.25F,
 };
@@ -82,6 +82,13 @@ void flows_settle(struct kind_table *table, const struct flow *flow, int64_t cos
     }
 }
 
+static float tightening_of(const struct kind_table *table)
+{
+    if (table->tightening > TIGHTENING_MAX)
+        return TIGHTENING_MAX;
+    return table->tightening > TIGHTENING_MIN ? table->tightening : TIGHTENING_MIN;
+}
+
 static void fade_kind(struct kind *kind, float left)
 {
     for (struct flow_account *account = kind->flows; account < kind->flows + STANDINGS; account++) {
@@ -101,7 +108,7 @@ bool flows_fade(struct kind_table *table, int64_t now)
     float left = 1;
     for (uint64_t step = 0; step < steps && step < FADE_STEPS_MAX; step++)
         left -= left / FADE_DIVISOR;
-    table->tightening = at_least_nothing(table->tightening * left);
+    table->tightening = at_least_nothing(tightening_of(table) * left);
     for (struct kind *kind = table->kinds; kind < table->kinds + KIND_PLACES; kind++) {
         if (kind->id != 0 || kind == &table->kinds[KIND_ROOT])
             fade_kind(kind, left);
@@ -145,6 +152,10 @@ static void share_out(const struct sharing *sharing, size_t place, float share, 
     if (account->demand == 0 && account->level == 0)
         return;
     is_over = is_over && account->demand > share;
+    /* A crawl has hundreds of rare kinds, each of which looks light, and whose costs are guesses.
+     */
+    if (is_over && kind->depth == WORDS_UP_TO_SCRIPT)
+        share /= tightening_of(sharing->table);
     account->level = account->demand > 0 ? level_among_children(sharing, place, share) : 0;
     for (size_t i = tree->first_child[place]; i != KIND_ROOT; i = tree->next_sibling[i])
         share_out(sharing, i, account->level, is_over);
@@ -155,17 +166,14 @@ static void share_out(const struct sharing *sharing, size_t place, float share, 
 
 static float share_of(const struct kind_table *table, enum standing standing)
 {
-    const float most = standing == STANDING_KNOWN ? KNOWN_TIGHTENING_MAX : TIGHTENING_MAX;
-    const float tightening = table->tightening < most ? table->tightening : most;
-    return standing_shares[standing] * (float)table->cores * ONE_CORE /
-           (tightening > 1 ? tightening : 1);
+    return standing_shares[standing] * (float)table->cores * ONE_CORE;
 }
 
 bool flows_tighten(struct kind_table *table)
 {
-    const float before = table->tightening > 1 ? table->tightening : 1;
-    table->tightening = before * 2 < TIGHTENING_MAX ? before * 2 : TIGHTENING_MAX;
-    return before < TIGHTENING_MAX;
+    const float before = tightening_of(table);
+    table->tightening = 2 * before;
+    return tightening_of(table) > before;
 }
 
 void flows_share_out(struct kind_table *table, const struct kind_tree *tree, int64_t cores,

@@ -21,7 +21,7 @@ bool flows_fade(struct kind_table *table, int64_t now);
 /* Works out each flow's share of the machine. */
 void flows_share_out(struct kind_table *table, const struct kind_tree *tree, int64_t cores,
                      int64_t now);
-/* Halves the shares, which then grow back as the accounts fade. False if they are at their least.
+/* Halves the shares within scripts that overflow, until that fades. False if it can do no more.
  */
 bool flows_tighten(struct kind_table *table);
 /* Whether its demand, with `more` added, is over its share. */
