@@ -10,7 +10,7 @@
 
 /* Each step takes a sixteenth. So a steady use of one core comes to this many milliseconds. */
 enum { FADE_DIVISOR = 16, ONE_CORE = FADE_DIVISOR * FLOWS_STEP, FADE_STEPS_MAX = 400 };
-enum { TIGHTENING_MIN = 2, TIGHTENING_MAX = 32 };
+enum { TIGHTENING_MIN = 2, TIGHTENING_MAX = 32, KNOWN_TIGHTENING_MAX = 4 };
 enum { COST_GUESS = 20, COST_MAX = 10'000, COST_SMOOTHING = 8 };
 
 static constexpr float NEXT_TO_NOTHING = 0.01F;
@@ -154,8 +154,12 @@ static void share_out(const struct sharing *sharing, size_t place, float share, 
     is_over = is_over && account->demand > share;
     /* A crawl has hundreds of rare kinds, each of which looks light, and whose costs are guesses.
      */
-    if (is_over && kind->depth == WORDS_UP_TO_SCRIPT)
-        share /= tightening_of(sharing->table);
+    if (is_over && kind->depth == WORDS_UP_TO_SCRIPT) {
+        const float tightening = tightening_of(sharing->table);
+        const bool is_spared =
+            sharing->standing == STANDING_KNOWN && tightening > KNOWN_TIGHTENING_MAX;
+        share /= is_spared ? KNOWN_TIGHTENING_MAX : tightening;
+    }
     account->level = account->demand > 0 ? level_among_children(sharing, place, share) : 0;
     for (size_t i = tree->first_child[place]; i != KIND_ROOT; i = tree->next_sibling[i])
         share_out(sharing, i, account->level, is_over);
