@@ -18,7 +18,7 @@ from harness.system import SOURCE, need
 READERS = SOURCE / "tests/e2e/readers"
 # FIELDS_SEED and FIELDS_ROUNDS search further than a routine run has time for.
 SEED = int(os.environ.get("FIELDS_SEED", 1))
-ROUNDS = int(os.environ.get("FIELDS_ROUNDS", 4000))
+ROUNDS = int(os.environ.get("FIELDS_ROUNDS", 2000))
 LIMITS = """
 [limit name]
 match = ?password

@@ -84,7 +84,7 @@ def test_a_browser_earns_its_lane_with_a_cookie(serve):
     assert "Max-Age=86400" in first.headers["Set-Cookie"]
     assert "Set-Cookie" not in worker.ask().headers
 
-    refusal = worker.ask(HTTP_ACCEPT="text/html")
+    refusal = worker.ask("/a", HTTP_ACCEPT="text/html")
     assert (refusal.status, refusal.headers["Refresh"]) == (429, "1")
     assert "private" in refusal.headers["Cache-Control"]
     reloaded = worker.ask("/a", HTTP_ACCEPT="text/html", HTTP_REFERER="http://example.org/a")
