@@ -24,6 +24,8 @@ enum {
     SPARE_RECENT = 25,
     SLEEPERS_AT_ONCE = 64,
     LONG_WAIT = 1000,
+    /* A browser's address may change, but it does not ask from many at once. */
+    COOKIE_SEATS_ELSEWHERE = 2,
     /* With nothing running, the machine is read only so that `status` has the workers' own view. */
     IDLE_READING_INTERVAL = 10000,
 };
@@ -73,6 +75,14 @@ static void move_on(struct room *room)
     pressure_shed(room);
 }
 
+static bool is_in_use_elsewhere(const struct room *room, const struct seat_wish *wish)
+{
+    int others = 0;
+    for (size_t i = 0; i < room->size; i++)
+        others += room->taken[i]->client == wish->cookie && room->taken[i]->address != wish->client;
+    return others >= COOKIE_SEATS_ELSEWHERE;
+}
+
 /* Past its allowance, a cookie counts for nothing. */
 static void join_flow(struct room *room, struct seat *seat, const struct seat_wish *wish)
 {
@@ -82,7 +92,7 @@ static void join_flow(struct room *room, struct seat *seat, const struct seat_wi
     flow->path = kinds_find(&seats->kinds, &wish->words, (uint32_t)wish->client, room->now);
     flow->cost = flows_expect(&seats->kinds, &flow->path);
     flow->standing = wish->cookie != 0 ? STANDING_STRANGER : (uint8_t)wish->standing;
-    if (wish->cookie != 0 &&
+    if (wish->cookie != 0 && !is_in_use_elsewhere(room, wish) &&
         allowance_take(&seats->allowances, hash_pair(wish->cookie, wish->standing), wish->client,
                        (int64_t)flow->cost, room->now)) {
         flow->standing = (uint8_t)wish->standing;
