@@ -97,6 +97,19 @@ def test_refusal_pages_in_chromium(site, browser):
     assert requests_for(site, "moving") == [("GET", "429")] * 2
 
 
+@pytest.mark.parametrize("program", ["lynx", "w3m"])
+def test_a_refusal_reads_well_in_a_text_browser(site, program):
+    site.configure("[limit a]\nrate = 1/hour")
+    command = [need(program), "-dump", nginx(site).url + "/cgi-bin/page.cgi"]
+    first, second = (
+        subprocess.run(command, env=site.env, capture_output=True, text=True, timeout=30).stdout
+        for _ in range(2)
+    )
+    assert "Arrived by GET" in first
+    assert "Limited to 1 request per hour" in second and "The wait ends at" in second
+    assert "{" not in second, "no script or style shows"
+
+
 def test_a_refused_form_can_be_sent_again(site, browser):
     site.configure("[limit posts]\nmatch = POST /**\nrate = 1/hour")
     server = nginx(site)
